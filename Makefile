@@ -1,0 +1,68 @@
+# `make` builds build/ptop. `make help` lists the rest.
+
+VERSION := 1.0.0
+BUILD ?= build
+PKG_CONFIG ?= pkg-config
+CFLAGS ?= -O2 -g
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SUFFIXES:
+
+-include local.mk
+include scripts/make/features.mk
+
+WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wformat=2 -Wundef -Wvla \
+	-Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings -Wno-unused-parameter \
+	-Wno-missing-field-initializers $(if $(WERROR),-Werror)
+SOURCE_FLAGS = -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DPTOP_VERSION='"$(VERSION)"' \
+	-Isrc -I$(BUILD)/generated $(FEATURE_CFLAGS) $(CPPFLAGS)
+CODE_FLAGS = -pthread -ffunction-sections -fdata-sections $(CFLAGS) \
+	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CODE_FLAGS) -MMD -MP
+LINK = $(CC) $(CODE_FLAGS) -Wl,--gc-sections $(LDFLAGS)
+LIBRARIES = $(FEATURE_LIBS) -lm $(LDLIBS)
+
+SOURCES := $(sort $(shell find src -name '*.c' ! -name '*.bpf.c'))
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+MAIN_OBJECT := $(BUILD)/src/cli/main.o
+
+include $(filter-out %/features.mk,$(sort $(wildcard scripts/make/*.mk)))
+
+.PHONY: all clean help run FORCE
+all: $(BUILD)/ptop ## build build/ptop
+
+$(BUILD)/ptop: $(OBJECTS)
+	@echo "  link $@"
+	@$(LINK) -o $@ $^ $(LIBRARIES)
+
+$(BUILD)/libptop.a: $(filter-out $(MAIN_OBJECT),$(OBJECTS))
+	@rm -f $@
+	@$(AR) rcsT $@ $^
+
+$(BUILD)/%.o: %.c $(BUILD)/flags
+	@echo "  cc   $<"
+	@mkdir -p $(@D)
+	@$(COMPILE) -c -o $@ $<
+
+# Rewritten only when the flags change, which then rebuilds everything.
+$(BUILD)/flags: FORCE
+	$(if $(MISSING_PACKAGES),@scripts/packages.sh explain $(MISSING_PACKAGES))
+	@mkdir -p $(@D)
+	@echo $(COMPILE) $(LDFLAGS) | cmp -s - $@ || echo $(COMPILE) $(LDFLAGS) > $@
+
+$(BUILD)/ptop-demo: tests/programs/demo.c $(BUILD)/flags
+	@$(CC) -O2 -g -pthread -o $@ $< -lm
+
+run: ## install what is missing, build, and watch a demo program
+	@scripts/packages.sh install build
+	@$(MAKE) --no-print-directory -j$$(nproc) $(BUILD)/ptop $(BUILD)/ptop-demo
+	@$(BUILD)/ptop -- $(BUILD)/ptop-demo
+
+clean: ## remove everything that was built
+	rm -rf $(BUILD)
+
+help: ## show this list
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | sort | expand -t 14
+
+-include $(OBJECTS:.o=.d)

@@ -1,0 +1,64 @@
+# Finds the libraries. Each optional one defines HAVE_NAME unless it is absent or NO_NAME=1 is given.
+
+HASH := \#
+FEATURE_CFLAGS :=
+FEATURE_LIBS :=
+FEATURES :=
+MISSING_PACKAGES :=
+
+PKG_QUERY = $(PKG_CONFIG) $(if $(STATIC),--static)
+has_module = $(shell $(PKG_CONFIG) --exists $(1) 2>/dev/null && echo yes)
+has_header = $(shell echo '$(HASH)include <$(1)>' | $(CC) $(CPPFLAGS) -E -x c - >/dev/null 2>&1 && echo yes)
+module_cflags = $(patsubst -I%,-isystem %,$(filter -I%,$(shell $(PKG_QUERY) --cflags $(1))))
+
+define use_module
+FEATURE_CFLAGS += $(call module_cflags,$(1))
+FEATURE_LIBS += $(shell $(PKG_QUERY) --libs $(1))
+endef
+
+# $(call require,pkg-config module,Debian package)
+require = $(eval $(if $(call has_module,$(1)),$(call use_module,$(1)),MISSING_PACKAGES += $(2)))
+
+enable = $(eval FEATURES += $(1))$(eval FEATURE_CFLAGS += -DHAVE_$(1))
+
+# $(call optional_module,NAME,pkg-config module)
+optional_module = $(if $(NO_$(1)),,$(if $(call has_module,$(2)),$(call enable,$(1))$(eval $(call use_module,$(2)))))
+
+# $(call optional_header,NAME,header,libraries). One that is opened with dlopen has no libraries.
+optional_header = $(if $(NO_$(1)),,$(if $(call has_header,$(2)),$(call enable,$(1))$(eval FEATURE_LIBS += $(3))))
+
+ifeq ($(shell command -v $(firstword $(CC))),)
+MISSING_PACKAGES += gcc
+endif
+ifeq ($(shell command -v $(PKG_CONFIG)),)
+MISSING_PACKAGES += pkg-config
+endif
+
+# libunwind exports its own _Unwind_*, which would break C++ exceptions in libraries loaded later.
+ifndef STATIC
+FEATURE_LIBS += -Wl,--push-state,--no-as-needed -lgcc_s -Wl,--pop-state
+endif
+
+$(call require,ncursesw,libncurses-dev)
+$(call require,libdw,libdw-dev)
+$(call require,libelf,libelf-dev)
+$(call require,libunwind-generic,libunwind-dev)
+
+$(call optional_module,ZSTD,libzstd)
+$(call optional_module,ZLIB,zlib)
+$(call optional_module,LZMA,liblzma)
+$(call optional_module,LIBTRACEEVENT,libtraceevent)
+$(call optional_module,INIH,inih)
+$(call optional_header,DEMANGLE,libiberty/demangle.h,-liberty)
+$(call optional_header,LIBPFM4,perfmon/pfmlib.h,-lpfm)
+
+CLANG ?= clang
+ifneq ($(shell command -v $(CLANG)),)
+$(call optional_module,BPF,libbpf)
+endif
+
+ifndef STATIC
+$(call optional_header,DEBUGINFOD,elfutils/debuginfod.h)
+$(call optional_header,LIBCAPSTONE,capstone/capstone.h)
+$(if $(NO_LIBLLVM),,$(call enable,LIBLLVM))
+endif

@@ -1,0 +1,33 @@
+# Each tests/unit/**/test_*.c is a cmocka program. The other C files there are shared by all of them.
+
+PYTHON ?= /usr/bin/python3
+UNIT_SOURCES := $(sort $(shell find tests/unit -name 'test_*.c'))
+UNIT_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(sort $(shell find tests/unit -name '*.c' ! -name 'test_*')))
+UNIT_PROGRAMS := $(UNIT_SOURCES:%.c=$(BUILD)/%)
+SUBMAKE = $(MAKE) --no-print-directory -j$$(nproc)
+
+.PHONY: test unit-programs sanitized
+unit-programs: $(UNIT_PROGRAMS)
+
+$(BUILD)/tests/unit/%.o: tests/unit/%.c $(BUILD)/flags
+	@echo "  cc   $<"
+	@mkdir -p $(@D)
+	@$(COMPILE) -Itests/unit -O0 -c -o $@ $<
+
+$(BUILD)/libsupport.a: $(UNIT_SUPPORT)
+	@rm -f $@
+	@$(AR) rcsT $@ $^
+
+$(UNIT_PROGRAMS): %: %.o $(BUILD)/libsupport.a $(BUILD)/libptop.a
+	@$(LINK) $(UNIT_LDFLAGS) -o $@ $^ $(LIBRARIES) -lcmocka
+
+sanitized:
+	@$(SUBMAKE) BUILD=$(BUILD)/sanitized SANITIZE=address,undefined CFLAGS='-O1 -g1' all unit-programs
+
+test: ## install what is missing, build, and run the tests
+	@scripts/packages.sh install build test
+	@$(SUBMAKE) all unit-programs $(BUILD)/ptop-demo
+	@$(SUBMAKE) sanitized
+	@PTOP_BUILD=$(BUILD) $(PYTHON) -m pytest -n 3 $(TESTS)
+
+-include $(UNIT_PROGRAMS:=.d) $(UNIT_SUPPORT:.o=.d)

@@ -1,0 +1,62 @@
+#include "base/alloc.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void out_of_memory(void)
+{
+    fputs("ptop: out of memory\n", stderr);
+    abort();
+}
+
+static void *checked(void *memory)
+{
+    if (!memory)
+        out_of_memory();
+    return memory;
+}
+
+void *xmalloc(size_t size)
+{
+    return checked(malloc(size ? size : 1));
+}
+
+void *xcalloc(size_t count, size_t size)
+{
+    return checked(calloc(count ? count : 1, size ? size : 1));
+}
+
+void *xreallocarray(void *memory, size_t count, size_t size)
+{
+    return checked(reallocarray(memory, count ? count : 1, size ? size : 1));
+}
+
+void *xmemdup(const void *bytes, size_t size)
+{
+    void *copy = xmalloc(size);
+    if (size)
+        memcpy(copy, bytes, size);
+    return copy;
+}
+
+char *xstrdup(const char *text)
+{
+    return checked(strdup(text));
+}
+
+char *xstrndup(const char *text, size_t length)
+{
+    return checked(strndup(text, length));
+}
+
+char *xasprintf(const char *format, ...)
+{
+    char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return checked(length < 0 ? NULL : text);
+}

@@ -1,0 +1,24 @@
+/* Plain file access. On failure these leave the cause in errno. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <stdint.h>
+
+/*
+ * Opens a path that came from untrusted input, for reading, only if it is a regular file: a FIFO
+ * would block and a device might act. Gives -1 with EINVAL for those.
+ */
+int file_open_regular(const char *path);
+
+/* Replaces the buffer's content with a whole file of at most `limit` bytes (else EFBIG). */
+bool file_read(const char *path, size_t limit, struct buffer *out);
+
+/* The first line of a small file in /proc or /sys, without its newline. */
+bool file_read_line(const char *path, char *line, size_t size);
+bool file_read_integer(const char *path, int64_t *value);
+
+bool file_write_all(int fd, const void *bytes, size_t size);
+
+/* Fails with EIO if the file ends first. */
+bool file_read_at(int fd, void *bytes, size_t size, uint64_t offset);

@@ -1,0 +1,49 @@
+#include "base/worker.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+
+bool worker_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
+                  struct error *error)
+{
+    sigset_t blocked, before;
+    sigfillset(&blocked);
+    /* A blocked fault would kill the process without the handler that restores the terminal. */
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    sigdelset(&blocked, SIGFPE);
+    sigdelset(&blocked, SIGILL);
+    sigdelset(&blocked, SIGABRT);
+    pthread_sigmask(SIG_BLOCK, &blocked, &before);
+    int code = pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (code) {
+        error_format(error, code, false, "cannot start a thread");
+        error_add_hint(error, "Check `ulimit -u` and the cgroup's pids.max.");
+        return false;
+    }
+    pthread_setname_np(*thread, name);
+    return true;
+}
+
+int wakeup_open(struct error *error)
+{
+    int wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (wakeup < 0) {
+        error_format(error, errno, false, "cannot open a descriptor");
+        error_add_hint(error, "Raise the limit: ulimit -n 4096");
+    }
+    return wakeup;
+}
+
+void wakeup_signal(int wakeup)
+{
+    eventfd_write(wakeup, 1);
+}
+
+void wakeup_clear(int wakeup)
+{
+    eventfd_t count;
+    eventfd_read(wakeup, &count);
+}

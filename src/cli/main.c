@@ -1,0 +1,84 @@
+#include "base/alloc.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+
+static const struct command *const commands[] = {
+    &top_command,       &record_command,   &report_command,       &export_command,
+    &script_command,    &annotate_command, &diff_command,         &stat_command,
+    &list_command,      &trace_command,    &funcinterval_command, &funclatency_command,
+    &funccount_command, &check_command,
+};
+
+static const struct command *find_command(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(commands); i++)
+        if (commands[i] && text_equals(commands[i]->name, name))
+            return commands[i];
+    return NULL;
+}
+
+static void print_overview(void)
+{
+    puts("ptop shows where a program spends its time.\n"
+         "\n"
+         "Usage: ptop                  pick a process from a list\n"
+         "       ptop -p PID           watch a running process\n"
+         "       ptop [--] PROGRAM...  launch a program and watch it\n"
+         "       ptop FILE             browse a recording (- is standard input)\n"
+         "       ptop COMMAND [OPTIONS]\n"
+         "\n"
+         "Commands:");
+    for (size_t i = 0; i < ARRAY_COUNT(commands); i++)
+        if (commands[i])
+            printf("  %-14s%s\n", commands[i]->name, commands[i]->summary);
+    puts("\n`ptop COMMAND --help` has each one's options and examples. `ptop --version` prints the "
+         "version.");
+}
+
+static int dispatch(int argc, char **argv)
+{
+    const char *first = argc > 1 ? argv[1] : "";
+    if (text_equals(first, "--version") || text_equals(first, "-V")) {
+        puts("ptop " PTOP_VERSION);
+        return EXIT_SUCCESS;
+    }
+    if (text_equals(first, "--help") || text_equals(first, "-h") || text_equals(first, "help")) {
+        const struct command *topic = argc > 2 ? find_command(argv[2]) : NULL;
+        if (topic)
+            options_print_help(topic, stdout);
+        else
+            print_overview();
+        return EXIT_SUCCESS;
+    }
+    const struct command *command = find_command(first);
+    return command ? command->run(argc - 1, argv + 1) : top_command.run(argc, argv);
+}
+
+static void do_nothing(int signal_number)
+{
+}
+
+/* A write then fails instead of killing ptop. Unlike SIG_IGN, a handler does not survive exec. */
+static void survive(int signal_number)
+{
+    struct sigaction action = {.sa_handler = do_nothing, .sa_flags = SA_RESTART};
+    sigaction(signal_number, &action, NULL);
+}
+
+int main(int argc, char **argv)
+{
+    survive(SIGPIPE);
+    survive(SIGXFSZ);
+    int status = dispatch(argc, argv);
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_SUCCESS) {
+        if (errno != EPIPE)
+            console_say("cannot write standard output: %s", strerror(errno));
+        return EXIT_FAILURE;
+    }
+    return status;
+}

@@ -1,0 +1,32 @@
+/* How far a profile can be trusted, and what to do where it cannot. Hold the profile's lock. */
+#pragma once
+
+#include "base/buffer.h"
+#include "core/profile.h"
+
+struct health {
+    uint64_t samples;
+    uint64_t judged_stacks, whole_stacks; /* in samples; with none judged the share is unknown */
+    uint64_t frames, named_frames;        /* over all samples */
+    uint64_t lost;                        /* by the kernel or by ptop */
+    uint64_t throttled;
+    bool kernel_is_excluded;
+    double unsampled_kernel_percent; /* of the target's CPU time; negative if unknown */
+};
+
+/* Follows a profile, at a cost that goes with the new samples. */
+struct health_monitor;
+
+struct health_monitor *health_monitor_new(struct profile *profile);
+void health_monitor_free(struct health_monitor *monitor);
+struct health health_monitor_update(struct health_monitor *monitor);
+
+/* One line: "stacks 99.7% whole   names 98%   lost 0". */
+void health_describe(const struct health *health, struct buffer *line);
+
+/*
+ * A line for each shortfall as of the last update, worst first, with its object, cause and fix. A
+ * fix names a key if `is_interactive`, else a flag. Appends nothing if all is well.
+ */
+void health_monitor_advise(const struct health_monitor *monitor, bool is_interactive,
+                           struct buffer *lines);

@@ -1,0 +1,47 @@
+/* A body of code that frames point into. A module never moves and lives as long as its profile. */
+#pragma once
+
+#include "base/notices.h"
+#include "core/ids.h"
+#include "core/origin.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+enum module_kind {
+    MODULE_FILE,      /* offsets are file offsets */
+    MODULE_VDSO,      /* offsets from its start */
+    MODULE_KERNEL,    /* the kernel, a loadable module or BPF; offsets are addresses */
+    MODULE_ANONYMOUS, /* executable memory with no file; offsets are addresses */
+    MODULE_SYNTHETIC, /* offsets stand for methods or labels, named by whoever makes the frame */
+    MODULE_UNMAPPED,  /* in no known mapping; offsets are addresses */
+};
+
+struct module {
+    module_id id;
+    enum module_kind kind;
+    const char *path;
+    const char *name; /* the base name, or a label such as [kernel] */
+    struct file_identity identity;
+    bool is_program; /* the first file that some process mapped */
+
+    /* The recording carries this module's names, so naming must not consult this machine. */
+    bool has_recorded_names;
+
+    /* Why it has no names, with the fix, or NULL. Guarded by the profile's lock. */
+    const char *naming_problem;
+
+    /* The members below are guarded by `lock`. */
+    pthread_mutex_t lock;
+    struct module_sighting {
+        pid_t pid;
+        uint64_t start, end, file_offset;
+    } seen; /* its latest mapping, through which a live process can supply the file */
+    bool open_tried;
+    struct binary *binary;
+    char *open_problem; /* why `binary` is NULL; malloc'd */
+};
+
+/* Finds and verifies the module's file on first use. NULL if there is none. Thread-safe. */
+struct binary *module_binary(struct module *module, const struct origin *origin,
+                             struct notices *notices);

@@ -1,0 +1,26 @@
+/* Makes the frames of a sample from its call chain, branch stack or registers and stack dump. */
+#pragma once
+
+#include "core/profile.h"
+
+struct built_stack {
+    const struct frame *frames; /* leaf first, kernel then user; valid until the next build */
+    size_t count;
+    enum stack_end end;
+    bool dump_was_too_small;
+};
+
+/* Belongs to the source's thread. Call it without the profile's lock. */
+struct stack_builder;
+
+/* `kernel` holds the mappings of the kernel and its modules, if the source gave any. */
+struct stack_builder *stack_builder_new(struct profile *profile, const struct process *kernel);
+void stack_builder_free(struct stack_builder *builder);
+
+struct built_stack stack_builder_build(struct stack_builder *builder, const struct process *process,
+                                       const struct sample_record *sample,
+                                       const struct perf_event_attr *attr);
+
+/* Drop what was remembered, since the ids may be reused. */
+void stack_builder_forget_thread(struct stack_builder *builder, pid_t tid);
+void stack_builder_forget_process(struct stack_builder *builder, const struct process *process);

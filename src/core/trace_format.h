@@ -1,0 +1,23 @@
+/* Decodes a tracepoint's raw data by the text of its format file. Both are untrusted. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <stdint.h>
+
+struct trace_format;
+
+/* NULL if the text describes no event. Not thread-safe. */
+struct trace_format *trace_format_parse(const char *text);
+void trace_format_free(struct trace_format *format);
+
+/* The event's own fields, without the common_ ones. */
+size_t trace_format_field_count(const struct trace_format *format);
+const char *trace_format_field_name(const struct trace_format *format, size_t field);
+const char *trace_format_field_type(const struct trace_format *format, size_t field);
+
+/* These append printable text. The second follows the print format, else lists name=value. */
+void trace_format_print_field(struct trace_format *format, size_t field, const void *raw,
+                              size_t size, struct buffer *out);
+void trace_format_print(struct trace_format *format, const void *raw, size_t size,
+                        struct buffer *out);

@@ -1,0 +1,56 @@
+/* What a view selects from a profile and how it shapes the stacks. Zeroed selects everything. */
+#pragma once
+
+#include "core/ids.h"
+
+#include <stddef.h>
+
+/* Which samples count. Lists are separated by commas. NULL or "" is no condition. */
+struct view_filter {
+    const char *focus, *ignore; /* extended regular expressions, on any frame's name */
+    const char *text;           /* a substring of any frame's name, in any case */
+    const char *comms, *pids, *tids;
+    const char *objects; /* the leaf's object, by base name or path */
+    bool kernel_only;    /* the leaf is in the kernel */
+};
+
+/* When they were taken. */
+struct view_span {
+    uint64_t start, end; /* sample times, both included; end 0: no end */
+    uint64_t window;     /* if set, only the last so many nanoseconds */
+};
+
+enum view_group {
+    VIEW_GROUP_NONE,
+    VIEW_GROUP_PROCESS, /* these three add a root above each stack */
+    VIEW_GROUP_THREAD,
+    VIEW_GROUP_THREAD_NAME,
+    VIEW_GROUP_OBJECT, /* these two put the object or the source file in each function's place */
+    VIEW_GROUP_FILE,
+};
+
+enum view_centre {
+    VIEW_CENTRE_NONE,
+    VIEW_CENTRE_CALLEES, /* only stacks through the function, from its outermost frame down */
+    VIEW_CENTRE_CALLERS, /* the same stacks, cut below its innermost frame */
+};
+
+struct view_shape {
+    bool no_inline;
+    bool collapse_recursion;
+    enum view_group group;
+    enum view_centre centre;
+    function_id centre_function;
+    /* A hidden frame's own weight goes to its caller, or to [hidden] if it has none. */
+    const function_id *hidden_functions;
+    size_t hidden_function_count;
+    const char *hidden_objects; /* a list */
+};
+
+struct view_options {
+    event_id event;
+    struct view_span span;
+    struct view_filter filter;
+    struct view_shape shape;
+    bool inverted; /* the tree and the stacks run from callees to callers */
+};

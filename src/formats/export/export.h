@@ -1,0 +1,34 @@
+/* Writes exactly what a view shows, in one of the formats that other tools read. */
+#pragma once
+
+#include "core/view.h"
+
+#include <stdio.h>
+
+enum export_format {
+    EXPORT_FOLDED,
+    EXPORT_SVG,
+    EXPORT_HTML,
+    EXPORT_PPROF,
+    EXPORT_SPEEDSCOPE,
+    EXPORT_JSON,
+    EXPORT_FORMAT_COUNT,
+};
+
+struct export_options {
+    enum export_format format;
+    bool weigh_samples; /* count samples instead of summing periods */
+    bool marks;         /* _[k], _[j] and _[i] */
+};
+
+const char *export_format_name(enum export_format format);
+const char *export_format_extension(enum export_format format); /* with its dot */
+bool export_format_by_name(const char *name, enum export_format *format);
+bool export_format_by_path(const char *path, enum export_format *format);
+
+/*
+ * Hold the profile's lock. A view with a baseline gives two columns, or a differential graph.
+ * Errors of the stream are left for the caller to find there.
+ */
+bool export_write(struct view *view, const struct export_options *options, FILE *out,
+                  struct error *error);

@@ -1,0 +1,14 @@
+/* Opens any readable profile, telling perf.data, folded stacks and script text apart by content. */
+#pragma once
+
+#include "core/source.h"
+
+#include <stdio.h>
+
+struct input_options {
+    FILE *dump; /* if set, each perf.data record is described there as it is read (report -D) */
+};
+
+/* "-" is standard input. For an empty or foreign file, the error says what it is. */
+struct source *input_open(const char *path, const struct input_options *options,
+                          struct error *error);

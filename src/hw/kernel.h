@@ -1,0 +1,22 @@
+/* The one seam through which hw reaches perf events, so that tests can script a kernel. */
+#pragma once
+
+#include <linux/perf_event.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+/* Each behaves as its system call does, errno included. A test embeds this in its own state. */
+struct kernel {
+    int (*open_event)(const struct kernel *kernel, struct perf_event_attr *attr, pid_t pid, int cpu,
+                      int group_fd, unsigned long flags);
+    int (*control)(const struct kernel *kernel, int fd, unsigned long request,
+                   unsigned long argument);
+    ssize_t (*read)(const struct kernel *kernel, int fd, void *bytes, size_t size);
+    void *(*map)(const struct kernel *kernel, int fd, size_t size); /* NULL on failure */
+    void (*unmap)(const struct kernel *kernel, void *memory, size_t size);
+    void (*close)(const struct kernel *kernel, int fd);
+    const char *sysfs;  /* "/sys" */
+    const char *sysctl; /* "/proc/sys" */
+};
+
+const struct kernel *kernel_real(void);

@@ -1,0 +1,24 @@
+/* The live source: samples a target through the kernel's rings. */
+#pragma once
+
+#include "core/source.h"
+#include "hw/events/event_spec.h"
+#include "hw/target/target.h"
+
+/* Zeroed gives the defaults. */
+struct sampling_request {
+    event_list events;   /* empty: cycles where there is a PMU, else cpu-clock */
+    uint64_t frequency;  /* -F */
+    uint64_t period;     /* -c */
+    uint64_t ring_pages; /* -m */
+    enum call_graph call_graph;
+    uint32_t dump_size;          /* dwarf,BYTES; 0 starts small and grows as needed */
+    uint64_t branch_sample_type; /* -b, -j */
+};
+
+/*
+ * Opens the target and its events, and starts it, so that any refusal is known before this
+ * returns. The request must outlive the source.
+ */
+struct source *sampler_open(const struct kernel *kernel, const struct target_request *target,
+                            const struct sampling_request *sampling, struct error *error);

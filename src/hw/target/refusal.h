@@ -1,0 +1,17 @@
+/* Explains why perf_event_open failed: the true cause, and the exact fix. */
+#pragma once
+
+#include "base/error.h"
+#include "hw/kernel.h"
+
+struct refused_open {
+    const char *event_name;
+    const struct perf_event_attr *attr;
+    pid_t pid; /* -1 for a CPU or a cgroup */
+    int cpu;
+    int code; /* errno */
+};
+
+/* Fills the error, keeping `code`, and returns false. It may probe by opening other events. */
+bool refusal_explain(const struct kernel *kernel, const struct refused_open *refused,
+                     struct error *error);

@@ -1,0 +1,66 @@
+/* What to observe: the TARGET of a command line, checked and made ready for opening events. */
+#pragma once
+
+#include "base/notices.h"
+#include "base/vec.h"
+#include "hw/kernel.h"
+
+#include <stdint.h>
+
+typedef VEC(pid_t) pid_list;
+typedef VEC(int) cpu_list;
+
+enum command_output {
+    COMMAND_OUTPUT_INHERIT,
+    COMMAND_OUTPUT_TO_STDERR, /* ptop's own result goes to standard output */
+    COMMAND_OUTPUT_CAPTURE,   /* the screen is ptop's: output goes to a pipe, input is /dev/null */
+};
+
+/* As typed. The strings are borrowed. */
+struct target_request {
+    const char *pids, *tids, *cpus, *cgroup;
+    bool all_cpus;
+    char *const *command;     /* NULL-terminated, or NULL */
+    char *const *environment; /* the command's; NULL for ptop's own */
+    enum command_output output;
+    uint64_t duration_ns; /* --for; 0: no limit */
+};
+
+static inline bool target_request_is_empty(const struct target_request *request)
+{
+    return !request->pids && !request->tids && !request->cpus && !request->cgroup &&
+           !request->all_cpus && !request->command;
+}
+
+enum target_kind { TARGET_COMMAND, TARGET_PROCESSES, TARGET_THREADS, TARGET_CPUS, TARGET_CGROUP };
+
+struct target {
+    enum target_kind kind;
+    pid_list ids;  /* the command's pid, the pids or the tids */
+    cpu_list cpus; /* those chosen, else all that are online */
+    int cgroup_fd; /* -1 unless a cgroup */
+    char *title;   /* "nginx 4211", "all CPUs" */
+    struct target_state *state;
+};
+
+/* Checks that it exists. A command is forked, and waits before its exec for target_start(). */
+struct target *target_open(const struct kernel *kernel, const struct target_request *request,
+                           struct notices *notices, struct error *error);
+
+/* A command that still runs is asked to end, and is reaped. Nothing else is ever signalled. */
+void target_close(struct target *target);
+
+/* Lets the command run, and starts the clock of --for. Fails if the exec does. */
+bool target_start(struct target *target, struct error *error);
+
+/* Becomes readable when target_has_ended() may have changed. */
+int target_wakeup(const struct target *target);
+
+/* The target has exited, the timer command has, or the time is up. */
+bool target_has_ended(struct target *target);
+
+/* Once the command has ended: its status as a shell would give it. */
+bool target_exit_status(struct target *target, int *status);
+
+/* Replaces `tids` with the target's threads as they are now. Empty for CPUs and cgroups. */
+void target_list_threads(const struct target *target, pid_list *tids);

@@ -1,0 +1,87 @@
+"""Fixtures for every test, and the closing count."""
+import hashlib
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import PROGRAMS, PTOP, run
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Keeps a test away from the user's settings, servers and working directory."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    for name in ("DEBUGINFOD_URLS", "NO_COLOR", "TMUX"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="session")
+def public_dir():
+    """A directory that an ordinary user can read, unlike tmp_path."""
+    with tempfile.TemporaryDirectory(prefix="ptop-test-") as name:
+        os.chmod(name, 0o755)
+        yield Path(name)
+
+
+@pytest.fixture(scope="session")
+def public_ptop(public_dir):
+    """A copy of ptop that an ordinary user can run: run(*AS_USER, public_ptop, ...)."""
+    return Path(shutil.copy(PTOP, public_dir / "ptop"))
+
+
+@pytest.fixture(scope="session")
+def compile_program(public_dir):
+    """compile_program("split.c", *flags) builds tests/programs/split.c at -O2, once."""
+    def build(source, *flags, compiler=None):
+        source = PROGRAMS / source
+        compiler = compiler or ("g++" if source.suffix == ".cc" else "gcc")
+        if not shutil.which(compiler):
+            pytest.skip(f"{compiler} is not installed")
+        key = hashlib.sha256(repr((source, compiler, flags)).encode()).hexdigest()[:12]
+        program = public_dir / key / source.stem
+        if not program.exists():
+            program.parent.mkdir(exist_ok=True)
+            run(compiler, "-O2", "-pthread", "-o", program, source, *flags, cwd=program.parent)
+        return program
+    return build
+
+
+@pytest.fixture
+def spawn():
+    """Starts a process in a session of its own, which is killed when the test ends."""
+    started = []
+
+    def start(*command, **options):
+        options.setdefault("stdin", subprocess.DEVNULL)
+        started.append(subprocess.Popen([str(word) for word in command], start_new_session=True,
+                                        **options))
+        return started[-1]
+    yield start
+    for process in started:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    folder = os.environ.get("PTOP_CORPUS")
+    if not folder or not os.path.isdir(folder):
+        pytest.skip("PTOP_CORPUS does not name the folder of public test files")
+    return Path(folder)
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and not hasattr(config, "workerinput"):
+        def count(*kinds):
+            return sum(len(reporter.stats.get(kind, [])) for kind in kinds)
+        print(f"{count('passed')} passed, {count('failed', 'error')} failed, "
+              f"{count('skipped')} skipped")
