@@ -1,0 +1,214 @@
+#include "formats/compression.h"
+
+#include "base/alloc.h"
+#include "base/number.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+#ifdef HAVE_ZLIB
+#define ZLIB_CONST
+#include <zlib.h>
+#endif
+#ifdef HAVE_ZSTD
+#include <zstd.h>
+#endif
+
+struct decompressor {
+    void *state;
+    bool is_complete;
+    bool (*step)(struct decompressor *decompressor, struct cursor *input, void *out,
+                 size_t capacity, size_t *produced, struct error *error);
+    void (*free_state)(void *state);
+};
+
+enum compression compression_of(const uint8_t *bytes, size_t size)
+{
+    if (size < COMPRESSION_MAGIC_SIZE)
+        return COMPRESSION_NONE;
+    if (memcmp(bytes, "\x1f\x8b\x08", 3) == 0)
+        return COMPRESSION_GZIP;
+    bool is_skippable_frame =
+        (bytes[0] & 0xf0) == 0x50 && memcmp(bytes + 1, "\x2a\x4d\x18", 3) == 0;
+    if (is_skippable_frame || memcmp(bytes, "\x28\xb5\x2f\xfd", 4) == 0)
+        return COMPRESSION_ZSTD;
+    return COMPRESSION_NONE;
+}
+
+#ifdef HAVE_ZLIB
+
+static bool step_gzip(struct decompressor *decompressor, struct cursor *input, void *out,
+                      size_t capacity, size_t *produced, struct error *error)
+{
+    z_stream *stream = decompressor->state;
+    if (decompressor->is_complete) {
+        while (input->left && !*input->next) /* tape-style padding after a member */
+            cursor_u8(input);
+        if (!input->left)
+            return true;
+        inflateReset(stream);
+    }
+    stream->next_in = input->next;
+    stream->avail_in = (uInt)MIN(input->left, UINT_MAX);
+    stream->next_out = out;
+    stream->avail_out = (uInt)MIN(capacity, UINT_MAX);
+    int status = inflate(stream, Z_NO_FLUSH);
+    cursor_bytes(input, (size_t)(stream->next_in - input->next));
+    *produced = (size_t)(stream->next_out - (Bytef *)out);
+    decompressor->is_complete = status == Z_STREAM_END;
+    if (status == Z_OK || status == Z_STREAM_END || status == Z_BUF_ERROR)
+        return true;
+    return error_set(error, "the gzip data is damaged (%s)", stream->msg ?: zError(status));
+}
+
+static void free_gzip(void *state)
+{
+    inflateEnd(state);
+    free(state);
+}
+
+static bool start_gzip(struct decompressor *decompressor, struct error *error)
+{
+    enum { GZIP_WRAPPER = 16 };
+    z_stream *stream = xcalloc(1, sizeof *stream);
+    if (inflateInit2(stream, MAX_WBITS + GZIP_WRAPPER) != Z_OK)
+        out_of_memory();
+    *decompressor =
+        (struct decompressor){.state = stream, .step = step_gzip, .free_state = free_gzip};
+    return true;
+}
+
+#else
+
+static bool start_gzip(struct decompressor *decompressor, struct error *error)
+{
+    return error_set(error, "this ptop was built without zlib, so it cannot read gzip\n"
+                            "Unpack the file with gunzip, or install zlib1g-dev and rebuild.");
+}
+
+#endif
+
+#ifdef HAVE_ZSTD
+
+static bool step_zstd(struct decompressor *decompressor, struct cursor *input, void *out,
+                      size_t capacity, size_t *produced, struct error *error)
+{
+    ZSTD_inBuffer from = {input->next, input->left, 0};
+    ZSTD_outBuffer to = {out, capacity, 0};
+    size_t status = ZSTD_decompressStream(decompressor->state, &to, &from);
+    cursor_bytes(input, from.pos);
+    *produced = to.pos;
+    if (ZSTD_isError(status))
+        return error_set(error, "the zstd data is damaged (%s)", ZSTD_getErrorName(status));
+    if (from.pos || to.pos)
+        decompressor->is_complete = status == 0;
+    return true;
+}
+
+static void free_zstd(void *state)
+{
+    ZSTD_freeDCtx(state);
+}
+
+static bool start_zstd(struct decompressor *decompressor, struct error *error)
+{
+    ZSTD_DCtx *context = ZSTD_createDCtx();
+    if (!context)
+        out_of_memory();
+    *decompressor =
+        (struct decompressor){.state = context, .step = step_zstd, .free_state = free_zstd};
+    return true;
+}
+
+struct compressor {
+    ZSTD_CCtx *context;
+};
+
+struct compressor *compressor_new(struct error *error)
+{
+    struct compressor *compressor = xmalloc(sizeof *compressor);
+    compressor->context = ZSTD_createCCtx();
+    if (!compressor->context)
+        out_of_memory();
+    ZSTD_CCtx_setParameter(compressor->context, ZSTD_c_compressionLevel, COMPRESSOR_LEVEL);
+    return compressor;
+}
+
+void compressor_free(struct compressor *compressor)
+{
+    if (compressor)
+        ZSTD_freeCCtx(compressor->context);
+    free(compressor);
+}
+
+void compressor_run(struct compressor *compressor, const void *bytes, size_t size,
+                    struct buffer *out)
+{
+    ZSTD_inBuffer from = {bytes, size, 0};
+    size_t unflushed;
+    do {
+        size_t start = out->size, room = ZSTD_CStreamOutSize();
+        ZSTD_outBuffer to = {buffer_extend(out, room), room, 0};
+        unflushed = ZSTD_compressStream2(compressor->context, &to, &from, ZSTD_e_flush);
+        if (ZSTD_isError(unflushed))
+            out_of_memory();
+        buffer_truncate(out, start + to.pos);
+    } while (unflushed || from.pos < from.size);
+}
+
+#else
+
+static bool start_zstd(struct decompressor *decompressor, struct error *error)
+{
+    return error_set(error,
+                     "this ptop was built without zstd\n"
+                     "Install libzstd-dev and rebuild, or use a file that is not compressed.");
+}
+
+struct compressor *compressor_new(struct error *error)
+{
+    start_zstd(NULL, error);
+    return NULL;
+}
+
+void compressor_free(struct compressor *compressor)
+{
+}
+
+void compressor_run(struct compressor *compressor, const void *bytes, size_t size,
+                    struct buffer *out)
+{
+}
+
+#endif
+
+struct decompressor *decompressor_new(enum compression kind, struct error *error)
+{
+    struct decompressor decompressor;
+    bool started = kind == COMPRESSION_GZIP ? start_gzip(&decompressor, error)
+                                            : start_zstd(&decompressor, error);
+    return started ? xmemdup(&decompressor, sizeof decompressor) : NULL;
+}
+
+void decompressor_free(struct decompressor *decompressor)
+{
+    if (decompressor)
+        decompressor->free_state(decompressor->state);
+    free(decompressor);
+}
+
+bool decompressor_run(struct decompressor *decompressor, struct cursor *input, void *out,
+                      size_t capacity, size_t *produced, struct error *error)
+{
+    *produced = 0;
+    do {
+        if (!decompressor->step(decompressor, input, out, capacity, produced, error))
+            return false;
+    } while (!*produced && input->left && capacity);
+    return true;
+}
+
+bool decompressor_is_complete(const struct decompressor *decompressor)
+{
+    return decompressor->is_complete;
+}
