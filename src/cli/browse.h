@@ -1,0 +1,19 @@
+/* Opens the screen on a recording or on a running source. */
+#pragma once
+
+#include "cli/shared_options.h"
+
+struct browse_request {
+    const char *path;      /* a recording, or "-"; used if there is no source */
+    struct source *source; /* taken over. With neither, the user picks a process */
+    struct view_request view;
+    const char *pane;  /* the one to open: "top", "tree", "flame", "branches"; NULL: the user's own */
+    const char *theme; /* NULL: the user's own */
+    const struct sampling_request *sampling; /* for a process picked on screen; NULL: defaults */
+};
+
+/* Whether standard output is a terminal, and there is a keyboard to go with it. */
+bool browse_has_terminal(void);
+
+/* Returns the exit status once the user quits, having printed any error. */
+int browse_run(const struct browse_request *request);
