@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/cursor.h"
 
 #include <stdint.h>
 
@@ -15,6 +16,17 @@ void trace_format_free(struct trace_format *format);
 size_t trace_format_field_count(const struct trace_format *format);
 const char *trace_format_field_name(const struct trace_format *format, size_t field);
 const char *trace_format_field_type(const struct trace_format *format, size_t field);
+
+/* False if there is no field of that name. */
+bool trace_format_find_field(const struct trace_format *format, const char *name, size_t *field);
+
+/* False if the field is no number, or lies outside the data. A signed one is extended. */
+bool trace_format_field_number(const struct trace_format *format, size_t field, const void *raw,
+                               size_t size, uint64_t *value);
+
+/* The field's bytes, or those that a __data_loc points to. Failed if they lie outside the data. */
+struct cursor trace_format_field_bytes(const struct trace_format *format, size_t field,
+                                       const void *raw, size_t size);
 
 /* These append printable text. The second follows the print format, else lists name=value. */
 void trace_format_print_field(struct trace_format *format, size_t field, const void *raw,

@@ -18,3 +18,6 @@ const char *const *tracefs_list(struct tracefs *tracefs, size_t *count);
 /* The id for perf_event_attr.config, and the text of the format file. `format` may be NULL. */
 bool tracefs_describe(struct tracefs *tracefs, const char *name, uint64_t *id,
                       struct buffer *format, struct error *error);
+
+/* Replaces `content` with a file, named from the root of tracefs. Leaves the cause in errno. */
+bool tracefs_read(struct tracefs *tracefs, const char *path, struct buffer *content);

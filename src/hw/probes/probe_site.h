@@ -1,0 +1,57 @@
+/*
+ * Places to probe, from patterns:
+ *
+ *     vfs_read         a kernel function
+ *     t:system:event   a tracepoint
+ *     c:malloc         a function of a library, or of a program on PATH
+ *     /path:function   a function of that file
+ *
+ * Function and event names may be globs.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/vec.h"
+#include "hw/kernel.h"
+
+#include <stdint.h>
+
+enum probe_kind { PROBE_KERNEL, PROBE_TRACEPOINT, PROBE_USER };
+
+struct probe_site {
+    enum probe_kind kind;
+    char *name;      /* the function, or "system:event" */
+    char *path;      /* PROBE_USER: a path by which ptop reaches the file */
+    uint64_t offset; /* PROBE_USER: in the file */
+    uint64_t id;     /* PROBE_TRACEPOINT */
+    /* Why a return probe here would harm the program or mean nothing, or NULL. Static. */
+    const char *return_hazard;
+};
+typedef VEC(struct probe_site) probe_site_list;
+
+/* Whose libraries a pattern means. Zeroed: this machine's. */
+struct probe_scope {
+    pid_t pid;           /* a running process: its maps and its root come first */
+    const char *program; /* a command that is about to run: its own libraries come first */
+};
+
+/* Appends one site for each distinct address. Fails if nothing matches. `scope` may be NULL. */
+bool probe_sites_resolve(const char *pattern, const struct probe_scope *scope,
+                         probe_site_list *sites, struct error *error);
+
+/* Appends the function that starts at this offset in an ELF file. */
+bool probe_sites_add_offset(const char *path, uint64_t offset, const char *name,
+                            probe_site_list *sites, struct error *error);
+
+void probe_sites_free(probe_site_list *sites);
+
+/*
+ * Sets `type` and the configs of `attr`, which then points into the site: keep the site until the
+ * last perf_event_open. The probe goes away with its descriptors. Fails, with the reason, if the
+ * kernel lacks such probes or a return probe is unsafe.
+ *
+ * The kernel reads that pointer again in each child that inherits the event, from the child's
+ * memory, and fails the fork if it is bad: never set `inherit` on a kernel or user probe.
+ */
+bool probe_site_attr(const struct kernel *kernel, const struct probe_site *site, bool on_return,
+                     struct perf_event_attr *attr, struct error *error);
