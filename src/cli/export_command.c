@@ -1,0 +1,171 @@
+#include "base/text.h"
+#include "cli/batch.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/export_request.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* --event names an event of a file or one to open, which is known only after the last flag. */
+struct event_flag {
+    const char *name, *value;
+};
+typedef VEC(struct event_flag) event_flags;
+
+struct export_settings {
+    const char *input;
+    event_flags event_flags;
+    struct export_request export;
+    struct target_request target;
+    struct sampling_request sampling;
+    struct view_request view;
+};
+
+static bool note_event(void *member, const char *value, struct error *error)
+{
+    vec_push((event_flags *)member, (struct event_flag){"event", value});
+    return true;
+}
+
+static bool note_filter(void *member, const char *value, struct error *error)
+{
+    vec_push((event_flags *)member, (struct event_flag){"filter", value});
+    return true;
+}
+
+#define MEMBER(name) offsetof(struct export_settings, name)
+
+static const struct option_spec input_specs[] = {
+    {'i', "input", "FILE", "the profile to read (default perf.data; - is standard input)",
+     option_set_text, MEMBER(input)},
+    {'e', "event", "EVENT", "the file's event to export, or the events to sample", note_event,
+     MEMBER(event_flags)},
+    {0, "filter", "EXPR", "a kernel filter for the tracepoint before it", note_filter,
+     MEMBER(event_flags)},
+    {0},
+};
+
+static const struct option_group groups[] = {
+    {"Input", input_specs, 0},
+    {"Output", export_option_specs, MEMBER(export)},
+    {"Target (with -i, --pid and --tid select samples)", target_option_specs, MEMBER(target)},
+    {"Sampling", sampling_option_specs, MEMBER(sampling)},
+    {"View", view_option_specs, MEMBER(view)},
+    {0},
+};
+
+static bool is_data_file(const char *path)
+{
+    struct stat status;
+    return text_equals(path, "-") ||
+           (stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) != 0);
+}
+
+static void place_operands(struct export_settings *settings, const struct operands *operands)
+{
+    if (operands->count == 1 && !operands->follow_dashes && !settings->input &&
+        is_data_file(operands->words[0]))
+        settings->input = operands->words[0];
+    else if (operands->count)
+        settings->target.command = operands->words;
+    if (!settings->input && target_request_is_empty(&settings->target))
+        settings->input = "perf.data";
+}
+
+static bool settle_for_file(struct export_settings *settings, struct error *error)
+{
+    struct target_request *target = &settings->target;
+    const struct sampling_request *sampling = &settings->sampling;
+    settings->view.filter.pids = target->pids;
+    settings->view.filter.tids = target->tids;
+    target->pids = target->tids = NULL;
+    if (!target_request_is_empty(target))
+        return error_set_usage(error, "export takes -i FILE or a target, not both");
+    bool samples = target->duration_ns || sampling->frequency || sampling->period ||
+                   sampling->ring_pages || sampling->branch_sample_type ||
+                   sampling->call_graph != CALL_GRAPH_DWARF || sampling->dump_size;
+    vec_for_each(flag, &settings->event_flags) {
+        samples |= text_equals(flag->name, "filter");
+        settings->view.event = flag->value;
+    }
+    return !samples || error_set_usage(error, "-F, -c, -m, -b, -j, --call-graph, --filter and "
+                                              "--for do not apply to a file\n"
+                                              "Name a target to sample, such as -p PID.");
+}
+
+static bool settle_for_target(struct export_settings *settings, struct error *error)
+{
+    const char *path = settings->export.path;
+    if (!path || text_equals(path, "-") || text_equals(path, "/dev/stdout"))
+        settings->target.output = COMMAND_OUTPUT_TO_STDERR;
+    vec_for_each(flag, &settings->event_flags) {
+        const struct option_spec *spec = event_option_specs;
+        while (!spec->name || !text_equals(spec->name, flag->name))
+            spec++;
+        if (!spec->set((char *)&settings->sampling.events + spec->offset, flag->value, error)) {
+            error_add_context(error, "--%s", flag->name);
+            return false;
+        }
+    }
+    return true;
+}
+
+static int export_to(struct export_settings *settings, struct output_file *file)
+{
+    struct batch batch = {0};
+    struct profile_options options = view_request_profile_options(&settings->view);
+    int status = settings->input
+                     ? batch_open_file(&batch, settings->input, &options)
+                     : batch_open_target(&batch, &settings->target, &settings->sampling, &options);
+    if (status)
+        return status;
+    status = batch_run(&batch, NULL, NULL);
+    struct view *view = status ? NULL : batch_view(&batch, &settings->view, &status);
+    if (view) {
+        status = export_request_write(&settings->export, view, file);
+        view_free(view);
+        batch_say_health(&batch);
+    }
+    batch_close(&batch);
+    return status;
+}
+
+static int export_as_asked(struct export_settings *settings)
+{
+    struct error error = {0};
+    struct output_file file;
+    /* The output is opened first, so that a bad path does not cost a run. */
+    if (!(settings->input ? settle_for_file : settle_for_target)(settings, &error) ||
+        !output_file_open(&file, settings->export.path, &error))
+        return console_fail(&error);
+    int status = export_to(settings, &file);
+    output_file_discard(&file);
+    return status;
+}
+
+static int run_export(int argc, char **argv)
+{
+    struct export_settings settings = {0};
+    struct operands operands;
+    int status;
+    if (options_parse(&export_command, argc, argv, &settings, &operands, &status)) {
+        place_operands(&settings, &operands);
+        status = export_as_asked(&settings);
+    }
+    vec_free(&settings.event_flags);
+    event_list_free(&settings.sampling.events);
+    return status;
+}
+
+const struct command export_command = {
+    .name = "export",
+    .usage = "[-i FILE | TARGET] [--format NAME] [-o FILE] [OPTIONS]",
+    .summary = "write a flame graph, folded stacks, pprof, speedscope or JSON",
+    .examples = "ptop export -o cpu.svg -- ./app\n"
+                "ptop export -p 4211 --for 10 -o cpu.html\n"
+                "ptop export -i perf.data --focus malloc > malloc.folded\n",
+    .groups = groups,
+    .takes_program = true,
+    .run = run_export,
+};

@@ -1,0 +1,81 @@
+#include "formats/export/export.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "formats/export/writers.h"
+
+#include <strings.h>
+
+static const struct {
+    const char *name, *extension;
+    void (*write)(struct stack_table *table, FILE *out);
+} formats[EXPORT_FORMAT_COUNT] = {
+    [EXPORT_FOLDED] = {"folded", ".folded", folded_write},
+    [EXPORT_SVG] = {"svg", ".svg", flame_write_svg},
+    [EXPORT_HTML] = {"html", ".html", flame_write_html},
+    [EXPORT_PPROF] = {"pprof", ".pb.gz", pprof_write},
+    [EXPORT_SPEEDSCOPE] = {"speedscope", ".speedscope.json", speedscope_write},
+    [EXPORT_JSON] = {"json", ".json", json_write},
+};
+
+static const struct {
+    const char *extension;
+    enum export_format format;
+} other_extensions[] = {
+    {".htm", EXPORT_HTML},       {".pprof", EXPORT_PPROF},           {".pb", EXPORT_PPROF},
+    {".pprof.gz", EXPORT_PPROF}, {".speedscope", EXPORT_SPEEDSCOPE},
+};
+
+const char *export_format_name(enum export_format format)
+{
+    return formats[format].name;
+}
+
+const char *export_format_extension(enum export_format format)
+{
+    return formats[format].extension;
+}
+
+bool export_format_by_name(const char *name, enum export_format *format)
+{
+    for (enum export_format each = 0; each < EXPORT_FORMAT_COUNT; each++) {
+        if (text_equals(formats[each].name, name)) {
+            *format = each;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool has_extension(const char *path, const char *extension)
+{
+    size_t length = strlen(path), wanted = strlen(extension);
+    return length >= wanted && strcasecmp(path + length - wanted, extension) == 0;
+}
+
+bool export_format_by_path(const char *path, enum export_format *format)
+{
+    for (enum export_format each = 0; each < EXPORT_FORMAT_COUNT; each++) {
+        if (has_extension(path, formats[each].extension)) {
+            *format = each;
+            return true;
+        }
+    }
+    for (size_t i = 0; i < ARRAY_COUNT(other_extensions); i++) {
+        if (has_extension(path, other_extensions[i].extension)) {
+            *format = other_extensions[i].format;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool export_write(struct view *view, const struct export_options *options, FILE *out,
+                  struct error *error)
+{
+    struct stack_table table;
+    stack_table_collect(&table, view, options);
+    formats[options->format].write(&table, out);
+    stack_table_free(&table);
+    return true;
+}
