@@ -1,0 +1,154 @@
+#include "ui/term/fit.h"
+
+#include "base/number.h"
+#include "base/text.h"
+
+#include <wchar.h>
+
+#define ELLIPSIS "…"
+
+int fit_character_width(uint32_t code_point)
+{
+    if (code_point < 0x7f)
+        return code_point < ' ' ? -1 : 1;
+    return wcwidth((wchar_t)code_point);
+}
+
+/* A character that the locale lacks is drawn as one stand-in. */
+static size_t measure_character(const char *text, int *cells)
+{
+    uint32_t code_point;
+    size_t size = text_decode_utf8(text, &code_point);
+    int width = size ? fit_character_width(code_point) : -1;
+    *cells = width < 0 ? 1 : width;
+    return MAX(size, 1);
+}
+
+static int printable_width(const char *text)
+{
+    int width = 0;
+    for (int cells; *text; width += cells)
+        text += measure_character(text, &cells);
+    return width;
+}
+
+int fit_width(const char *text)
+{
+    struct buffer printable = {0};
+    text_append_printable(&printable, text);
+    int width = printable_width(buffer_text(&printable));
+    buffer_free(&printable);
+    return width;
+}
+
+size_t fit_prefix(const char *text, int width)
+{
+    size_t size = 0;
+    for (int cells; text[size];) {
+        size_t next = measure_character(text + size, &cells);
+        if ((width -= cells) < 0)
+            break;
+        size += next;
+    }
+    return size;
+}
+
+/* The length of a token whose angles or parentheses are no brackets, such as operator<<. */
+static size_t literal_length(const char *text)
+{
+    if (text_starts_with(text, "->"))
+        return 2;
+    if (!text_starts_with(text, "operator"))
+        return 0;
+    size_t length = strlen("operator");
+    return length + (text_starts_with(text + length, "()") ? 2 : strspn(text + length, "<>=-"));
+}
+
+/* Replaces what lies within more than `kept` brackets. Returns the deepest nesting. */
+static int elide_brackets(struct buffer *out, const char *name, int kept)
+{
+    int depth = 0, deepest = 0;
+    buffer_truncate(out, 0);
+    for (size_t size; *name; name += size) {
+        size_t literal = literal_length(name);
+        size = MAX(literal, 1);
+        bool opens = !literal && (*name == '<' || *name == '(');
+        if (!literal && depth && (*name == '>' || *name == ')'))
+            depth--;
+        if (depth <= kept)
+            buffer_append(out, name, size);
+        if (opens && depth++ == kept && name[1] != '>' && name[1] != ')')
+            buffer_append_text(out, ELLIPSIS);
+        deepest = MAX(deepest, depth);
+    }
+    return deepest;
+}
+
+/* What follows the next separator of scopes, or NULL if only the function's own name is left. */
+static const char *after_scope(const char *name)
+{
+    for (const char *at = name; *at && !text_starts_with(at, "operator"); at++) {
+        if (*at == '(' && at > name && at[-1] != ':' && at[-1] != '.' && !strstr(at, ")::"))
+            break;
+        if (at > name && (text_starts_with(at, "::") || *at == '/'))
+            return at + (*at == '/' ? 1 : 2);
+    }
+    return NULL;
+}
+
+/* Dotted names, such as Java's, end with the part that matters. Clones and files start with it. */
+static bool keeps_its_end(const char *name)
+{
+    static const char *const other_dots[] = {".isra", ".part", ".constprop", ".cold", ".so", ".lto"};
+    for (size_t i = 0; i < sizeof other_dots / sizeof *other_dots; i++)
+        if (strstr(name, other_dots[i]))
+            return strstr(name, "+0x") != NULL;
+    return strchr(name, '.') && !strchr(name, ' ');
+}
+
+static void append_cut(struct buffer *out, const char *name, int width)
+{
+    int excess = printable_width(name) - width;
+    if (excess <= 0) {
+        buffer_append_text(out, name);
+    } else if (keeps_its_end(name)) {
+        for (int cells; excess >= 0 && *name; excess -= cells)
+            name += measure_character(name, &cells);
+        buffer_printf(out, ELLIPSIS "%s", name);
+    } else {
+        buffer_append(out, name, fit_prefix(name, width - 1));
+        buffer_append_text(out, ELLIPSIS);
+    }
+}
+
+static void append_without_scopes(struct buffer *out, const char *name, int width)
+{
+    int left = printable_width(name);
+    for (const char *rest; left > width && (rest = after_scope(name));) {
+        const char *separator = rest - (rest[-1] == '/' ? 1 : 2);
+        for (int cells; name < rest; left -= cells)
+            name += measure_character(name, &cells);
+        if (left + 1 + (rest - separator) <= width) {
+            buffer_printf(out, ELLIPSIS "%s", separator);
+            return;
+        }
+    }
+    append_cut(out, name, width);
+}
+
+void fit_name(struct buffer *out, const char *name, int width)
+{
+    enum { DEEPEST_KEPT = 3 };
+    if (width <= 0)
+        return;
+    struct buffer whole = {0}, shorter = {0};
+    text_append_printable(&whole, name);
+    const char *best = buffer_text(&whole);
+    for (int kept = DEEPEST_KEPT; kept >= 0 && printable_width(best) > width; kept--) {
+        kept = MIN(kept, elide_brackets(&shorter, buffer_text(&whole), kept));
+        best = buffer_text(&shorter);
+    }
+    append_without_scopes(out, best, width);
+    buffer_free(&whole);
+    buffer_free(&shorter);
+}

@@ -1,0 +1,21 @@
+/* Makes untrusted text fit a number of terminal cells. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <stdint.h>
+
+/* The cells that a character takes. Control characters and unknown ones give -1. */
+int fit_character_width(uint32_t code_point);
+
+/* The cells that text takes once its control characters are spelled out. */
+int fit_width(const char *text);
+
+/* The bytes of the longest start of printable text that fits. */
+size_t fit_prefix(const char *text, int width);
+
+/*
+ * Appends a printable name of at most `width` cells. It shortens from the inside, so that the
+ * function's own name goes last: template and call arguments, the deepest first, then scopes.
+ */
+void fit_name(struct buffer *out, const char *name, int width);

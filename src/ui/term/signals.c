@@ -1,0 +1,135 @@
+#include "ui/term/signals.h"
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/worker.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <termios.h>
+#include <unistd.h>
+
+static const int noted_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGTSTP, SIGCONT, SIGWINCH};
+static const int fatal_signals[] = {SIGSEGV, SIGBUS,  SIGILL,  SIGFPE,  SIGABRT, SIGSYS,
+                                    SIGTRAP, SIGQUIT, SIGXCPU, SIGUSR1, SIGUSR2, SIGALRM};
+
+/* Handlers can reach only globals. */
+static struct {
+    volatile sig_atomic_t endings, suspends, resizes;
+    int wakeup, keyboard, relay;
+    struct termios modes;
+    char farewell[256];
+    struct sigaction previous[NSIG];
+    char stack[1 << 16];
+} caught;
+
+static void die_tidily(int signal_number)
+{
+    file_write_all(STDOUT_FILENO, caught.farewell, strlen(caught.farewell));
+    tcsetattr(STDOUT_FILENO, TCSANOW, &caught.modes);
+    signal(signal_number, SIG_DFL);
+    raise(signal_number);
+}
+
+static void note_signal(int signal_number)
+{
+    enum { PATIENCE = 3 }; /* so that a busy ptop can still be interrupted */
+    int saved = errno;
+    if (signal_number == SIGTSTP)
+        caught.suspends = 1;
+    else if (signal_number == SIGWINCH || signal_number == SIGCONT)
+        caught.resizes = 1;
+    else if (++caught.endings >= PATIENCE)
+        die_tidily(signal_number);
+    wakeup_signal(caught.wakeup);
+    errno = saved;
+}
+
+static void relay_keys(int signal_number)
+{
+    int saved = errno;
+    char keys[256];
+    for (ssize_t size; (size = read(caught.keyboard, keys, sizeof keys)) > 0;)
+        file_write_all(caught.relay, keys, (size_t)size);
+    errno = saved;
+}
+
+static void install(int signal_number, void (*handler)(int))
+{
+    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART | SA_ONSTACK};
+    sigaddset(&action.sa_mask, SIGTTOU);
+    sigaction(signal_number, &action, &caught.previous[signal_number]);
+}
+
+int signals_catch(const char *farewell, struct error *error)
+{
+    caught.wakeup = wakeup_open(error);
+    if (caught.wakeup < 0)
+        return -1;
+    caught.keyboard = -1;
+    snprintf(caught.farewell, sizeof caught.farewell, "%s", farewell);
+    tcgetattr(STDOUT_FILENO, &caught.modes);
+    stack_t stack;
+    if (sigaltstack(NULL, &stack) == 0 && stack.ss_flags & SS_DISABLE)
+        sigaltstack(&(stack_t){.ss_sp = caught.stack, .ss_size = sizeof caught.stack}, NULL);
+    for (size_t i = 0; i < ARRAY_COUNT(noted_signals); i++)
+        install(noted_signals[i], note_signal);
+    for (size_t i = 0; i < ARRAY_COUNT(fatal_signals); i++)
+        install(fatal_signals[i], die_tidily);
+    return caught.wakeup;
+}
+
+void signals_release(void)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(noted_signals); i++)
+        sigaction(noted_signals[i], &caught.previous[noted_signals[i]], NULL);
+    for (size_t i = 0; i < ARRAY_COUNT(fatal_signals); i++)
+        sigaction(fatal_signals[i], &caught.previous[fatal_signals[i]], NULL);
+    if (caught.keyboard >= 0) {
+        signal(SIGIO, SIG_IGN);
+        close(caught.keyboard);
+        close(caught.relay);
+    }
+    close(caught.wakeup);
+}
+
+struct signal_news signals_take(void)
+{
+    wakeup_clear(caught.wakeup);
+    struct signal_news news = {caught.endings > 0, caught.suspends, caught.resizes};
+    if (news.suspends)
+        caught.suspends = 0;
+    if (news.resizes)
+        caught.resizes = 0;
+    return news;
+}
+
+void signals_suspend(void)
+{
+    struct sigaction ours;
+    sigaction(SIGTSTP, &(struct sigaction){.sa_handler = SIG_DFL}, &ours);
+    raise(SIGTSTP);
+    sigaction(SIGTSTP, &ours, NULL);
+}
+
+int signals_relay_keyboard(void)
+{
+    int ends[2];
+    int keyboard = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (keyboard < 0)
+        return -1;
+    if (pipe2(ends, O_NONBLOCK | O_CLOEXEC) != 0) {
+        close(keyboard);
+        return -1;
+    }
+    caught.keyboard = keyboard;
+    caught.relay = ends[1];
+    install(SIGIO, relay_keys);
+    /* Without an owner, the signal would go to the whole pipeline. */
+    fcntl(keyboard, F_SETOWN, getpid());
+    fcntl(keyboard, F_SETFL, O_NONBLOCK | O_ASYNC);
+    return ends[0];
+}

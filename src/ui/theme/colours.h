@@ -1,0 +1,7 @@
+/* Fits a theme to the colours that a terminal has. */
+#pragma once
+
+#include "ui/theme/theme.h"
+
+/* Leaves only colours that the terminal can be asked for. `count` is 8 or more. */
+void colours_fit(struct theme *theme, int count);

@@ -1,0 +1,69 @@
+#include "ui/theme/settings.h"
+
+#include "base/clock.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "ui/theme/config_file.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+static bool parse_switch(const char *value, bool *setting, struct error *error)
+{
+    *setting = text_list_has("yes,on,true", value);
+    return *setting || text_list_has("no,off,false", value) ||
+           error_set(error, "expected yes or no, not \"%s\"", value);
+}
+
+static bool parse_seconds(const char *value, uint64_t *setting, struct error *error)
+{
+    double seconds;
+    if (!number_parse_double(value, &seconds) || seconds < 0.1 || seconds > 3600)
+        return error_set(error, "expected seconds, from 0.1 to 3600, not \"%s\"", value);
+    *setting = (uint64_t)(seconds * (double)NS_PER_SECOND);
+    return true;
+}
+
+static bool parse_name(const char *value, char *setting, size_t size, struct error *error)
+{
+    return (size_t)snprintf(setting, size, "%s", value) < size ||
+           error_set(error, "the name is too long");
+}
+
+static bool set(void *context, const char *key, const char *value, struct error *error)
+{
+    struct settings *settings = context;
+    if (text_equals(key, "theme"))
+        return parse_name(value, settings->theme, sizeof settings->theme, error);
+    if (text_equals(key, "pane"))
+        return parse_name(value, settings->pane, sizeof settings->pane, error);
+    if (text_equals(key, "refresh"))
+        return parse_seconds(value, &settings->refresh, error);
+    if (text_equals(key, "window"))
+        return parse_seconds(value, &settings->window, error);
+    if (text_equals(key, "windowed"))
+        return parse_switch(value, &settings->starts_windowed, error);
+    if (text_equals(key, "mouse"))
+        return parse_switch(value, &settings->uses_mouse, error);
+    if (text_equals(key, "unicode"))
+        return parse_switch(value, &settings->uses_unicode, error);
+    return error_set(error, "there is no setting called \"%s\"", key);
+}
+
+bool settings_load(struct settings *settings, struct error *error)
+{
+    static const struct settings defaults = {
+        .pane = "top",
+        .refresh = 500 * NS_PER_MS,
+        .window = 5 * NS_PER_SECOND,
+        .uses_mouse = true,
+        .uses_unicode = true,
+    };
+    *settings = defaults;
+    char *path = config_file_path("config");
+    bool is_valid = access(path, F_OK) != 0 || config_file_read(path, set, settings, error);
+    if (!is_valid)
+        *settings = defaults;
+    free(path);
+    return is_valid;
+}
