@@ -1,0 +1,321 @@
+#include "hw/bpf/bundle.h"
+
+#ifdef HAVE_BPF
+
+#include "base/alloc.h"
+#include "base/vec.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+enum {
+    LOG_SIZE = 16 << 20,
+    ATTACH_UPROBE_SET = 48, /* BPF_TRACE_UPROBE_MULTI, which is newer than some headers */
+    UPROBE_SET_ON_RETURN = 1,
+};
+
+static _Alignas(8) const unsigned char functions_object[] = {
+#include "functions.bpf.inc"
+};
+static _Alignas(8) const unsigned char strings_object[] = {
+#include "strings.bpf.inc"
+};
+
+struct hook {
+    struct bpf_program *program;
+    const char *raw_tracepoint;
+    int link;
+};
+
+struct bundle {
+    struct bpf_object *object;
+    VEC(struct hook) hooks;
+    VEC(int) attachments;
+    VEC(char *) logs; /* one for each program, in their order */
+    struct ring_buffer *ring;
+};
+
+struct bundle *bundle_open(enum bundle_name name, const void *settings, size_t size,
+                           struct error *error)
+{
+    libbpf_set_print(NULL);
+    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "ptop");
+    struct bpf_object *object =
+        name == BUNDLE_FUNCTIONS
+            ? bpf_object__open_mem(functions_object, sizeof functions_object, &options)
+            : bpf_object__open_mem(strings_object, sizeof strings_object, &options);
+    struct bpf_map *constants = object ? bpf_object__find_map_by_name(object, ".rodata") : NULL;
+    if (!constants || bpf_map__set_initial_value(constants, settings, size) != 0) {
+        error_format(error, errno, false, "libbpf cannot open ptop's BPF programs");
+        bpf_object__close(object);
+        return NULL;
+    }
+    struct bpf_program *program;
+    bpf_object__for_each_program (program, object)
+        bpf_program__set_autoload(program, false);
+    struct bundle *bundle = xcalloc(1, sizeof *bundle);
+    bundle->object = object;
+    return bundle;
+}
+
+void bundle_detach(struct bundle *bundle)
+{
+    while (bundle->attachments.count)
+        close(bundle->attachments.items[--bundle->attachments.count]);
+}
+
+void bundle_close(struct bundle *bundle)
+{
+    if (!bundle)
+        return;
+    bundle_detach(bundle);
+    vec_for_each (hook, &bundle->hooks)
+        if (hook->link >= 0)
+            close(hook->link);
+    ring_buffer__free(bundle->ring);
+    bpf_object__close(bundle->object);
+    vec_for_each (log, &bundle->logs)
+        free(*log);
+    vec_free(&bundle->logs);
+    vec_free(&bundle->attachments);
+    vec_free(&bundle->hooks);
+    free(bundle);
+}
+
+static struct bpf_program *find_program(struct bundle *bundle, const char *name)
+{
+    return bpf_object__find_program_by_name(bundle->object, name);
+}
+
+void bundle_size_map(struct bundle *bundle, const char *map, size_t entries)
+{
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(bundle->object, map), (uint32_t)entries);
+}
+
+void bundle_use(struct bundle *bundle, const char *program)
+{
+    bpf_program__set_autoload(find_program(bundle, program), true);
+}
+
+void bundle_use_for_uprobe_sets(struct bundle *bundle, const char *program)
+{
+    bundle_use(bundle, program);
+    bpf_program__set_expected_attach_type(find_program(bundle, program),
+                                          (enum bpf_attach_type)ATTACH_UPROBE_SET);
+}
+
+void bundle_use_at(struct bundle *bundle, const char *program, const char *raw_tracepoint)
+{
+    bundle_use(bundle, program);
+    vec_push(&bundle->hooks, (struct hook){find_program(bundle, program), raw_tracepoint, -1});
+}
+
+static void request_logs(struct bundle *bundle)
+{
+    struct bpf_program *program;
+    bpf_object__for_each_program (program, bundle->object) {
+        char *log = xcalloc(LOG_SIZE, 1);
+        bpf_program__set_log_buf(program, log, LOG_SIZE);
+        bpf_program__set_log_level(program, 1);
+        vec_push(&bundle->logs, log);
+    }
+}
+
+static void collect_logs(struct bundle *bundle, struct buffer *out)
+{
+    struct bpf_program *program = NULL;
+    vec_for_each (log, &bundle->logs) {
+        program = bpf_object__next_program(bundle->object, program);
+        if (**log)
+            buffer_printf(out, "Verifier log of %s:\n%s\n", bpf_program__name(program), *log);
+    }
+}
+
+static bool explain_load_failure(int code, struct error *error)
+{
+    if (code == ENOSYS) {
+        error_format(error, 0, false, "this kernel has no BPF");
+        error_add_hint(error, "It needs CONFIG_BPF_SYSCALL and CONFIG_BPF_EVENTS.");
+    } else if (code == EPERM) {
+        error_format(error, code, false, "loading a BPF program needs CAP_BPF and CAP_PERFMON");
+        error_add_hint(error, geteuid() ? "Run ptop with sudo."
+                                        : "ptop runs as root, so a container's limits or kernel "
+                                          "lockdown refuse it: run it on the host.");
+    } else {
+        struct utsname system;
+        uname(&system);
+        error_format(error, code, false, "Linux %s rejects ptop's BPF program", system.release);
+        error_add_hint(error, "It needs Linux 5.8 with CONFIG_BPF_EVENTS, and 5.15 for a pattern "
+                              "with several matches.");
+    }
+    return false;
+}
+
+bool bundle_load(struct bundle *bundle, struct buffer *log, struct error *error)
+{
+    if (log)
+        request_logs(bundle);
+    int code = -bpf_object__load(bundle->object);
+    if (log)
+        collect_logs(bundle, log);
+    if (code)
+        return explain_load_failure(code, error);
+    vec_for_each (hook, &bundle->hooks) {
+        hook->link = bpf_raw_tracepoint_open(hook->raw_tracepoint, bpf_program__fd(hook->program));
+        if (hook->link < 0)
+            return error_set_errno(error, errno, "cannot attach BPF to the tracepoint %s",
+                                   hook->raw_tracepoint);
+    }
+    return true;
+}
+
+static bool keep_attachment(struct bundle *bundle, int fd)
+{
+    if (fd >= 0)
+        vec_push(&bundle->attachments, fd);
+    return fd >= 0;
+}
+
+bool bundle_attach_event(struct bundle *bundle, const char *program, int event, uint64_t cookie)
+{
+    int program_fd = bpf_program__fd(find_program(bundle, program));
+    keep_attachment(bundle, event);
+    /* Links, which alone carry a cookie, came with Linux 5.15. */
+    if (!cookie)
+        return ioctl(event, PERF_EVENT_IOC_SET_BPF, program_fd) == 0;
+    LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = cookie);
+    return keep_attachment(bundle, bpf_link_create(program_fd, event, BPF_PERF_EVENT, &options));
+}
+
+/* libbpf before 1.3 cannot ask for this kind of link. */
+static int link_uprobe_set(int program_fd, const struct uprobe_set *set, const char *path,
+                           pid_t pid)
+{
+    const struct {
+        uint32_t program_fd, target_fd, attach_type, link_flags;
+        uint64_t path, offsets, reference_counters, cookies;
+        uint32_t count, flags, pid, unused;
+    } request = {
+        .program_fd = (uint32_t)program_fd,
+        .attach_type = ATTACH_UPROBE_SET,
+        .path = (uintptr_t)path,
+        .offsets = (uintptr_t)set->offsets,
+        .cookies = (uintptr_t)set->cookies,
+        .count = (uint32_t)set->count,
+        .flags = set->on_return ? UPROBE_SET_ON_RETURN : 0,
+        .pid = (uint32_t)pid,
+    };
+    return (int)syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof request);
+}
+
+bool bundle_attach_uprobe_set(struct bundle *bundle, const char *program,
+                              const struct uprobe_set *set)
+{
+    int program_fd = bpf_program__fd(find_program(bundle, program));
+    /*
+     * The first kernels with sets matched one thread instead of the process. The fix also made a
+     * negative pid invalid, which is noticed before the path is found to be no regular file.
+     */
+    if (link_uprobe_set(program_fd, set, "/", -1) >= 0 || errno != EINVAL)
+        return false;
+    pid_t pid = set->pid < 0 ? 0 : set->pid;
+    return keep_attachment(bundle, link_uprobe_set(program_fd, set, set->path, pid));
+}
+
+bool bundle_sum(struct bundle *bundle, const char *map, uint32_t key, void *sum, size_t size)
+{
+    int cpus = libbpf_num_possible_cpus();
+    if (cpus <= 0)
+        return false;
+    size_t words = size / sizeof(uint64_t);
+    uint64_t *copies = xcalloc((size_t)cpus, size);
+    int fd = bpf_object__find_map_fd_by_name(bundle->object, map);
+    bool was_read = bpf_map_lookup_elem(fd, &key, copies) == 0;
+    for (size_t i = words; i < (size_t)cpus * words; i++)
+        copies[i % words] += copies[i];
+    memcpy(sum, copies, size);
+    free(copies);
+    return was_read;
+}
+
+void bundle_drain(struct bundle *bundle, const char *ring,
+                  int (*take)(void *context, void *record, size_t size), void *context)
+{
+    if (!bundle->ring) {
+        int fd = bpf_object__find_map_fd_by_name(bundle->object, ring);
+        bundle->ring = ring_buffer__new(fd, take, context, NULL);
+    }
+    if (bundle->ring)
+        ring_buffer__consume(bundle->ring);
+}
+
+#else
+
+struct bundle *bundle_open(enum bundle_name name, const void *settings, size_t size,
+                           struct error *error)
+{
+    error_format(error, 0, false, "this ptop was built without BPF");
+    error_add_hint(error, "Install clang and libbpf-dev, and build it again.");
+    return NULL;
+}
+
+/* With no bundle to call them on, the rest only have to link. */
+
+void bundle_close(struct bundle *bundle)
+{
+}
+
+void bundle_size_map(struct bundle *bundle, const char *map, size_t entries)
+{
+}
+
+void bundle_use(struct bundle *bundle, const char *program)
+{
+}
+
+void bundle_use_for_uprobe_sets(struct bundle *bundle, const char *program)
+{
+}
+
+void bundle_use_at(struct bundle *bundle, const char *program, const char *raw_tracepoint)
+{
+}
+
+bool bundle_load(struct bundle *bundle, struct buffer *log, struct error *error)
+{
+    return false;
+}
+
+bool bundle_attach_event(struct bundle *bundle, const char *program, int event, uint64_t cookie)
+{
+    return false;
+}
+
+bool bundle_attach_uprobe_set(struct bundle *bundle, const char *program,
+                              const struct uprobe_set *set)
+{
+    return false;
+}
+
+void bundle_detach(struct bundle *bundle)
+{
+}
+
+bool bundle_sum(struct bundle *bundle, const char *map, uint32_t key, void *sum, size_t size)
+{
+    return false;
+}
+
+void bundle_drain(struct bundle *bundle, const char *ring,
+                  int (*take)(void *context, void *record, size_t size), void *context)
+{
+}
+
+#endif

@@ -1,0 +1,57 @@
+/*
+ * The BPF objects that are built into ptop, loaded with libbpf. Everything is held by descriptors
+ * and nothing is pinned, so the kernel removes it all when ptop dies. Not thread-safe.
+ */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <stdint.h>
+#include <sys/types.h>
+
+enum bundle_name { BUNDLE_FUNCTIONS, BUNDLE_STRINGS };
+
+struct bundle;
+
+/* `settings` is the object's struct from shared.h. Fails if ptop was built without BPF. */
+struct bundle *bundle_open(enum bundle_name name, const void *settings, size_t size,
+                           struct error *error);
+void bundle_close(struct bundle *bundle);
+
+/* Before loading. Only the programs that are used get loaded. */
+void bundle_size_map(struct bundle *bundle, const char *map, size_t entries);
+void bundle_use(struct bundle *bundle, const char *program);
+void bundle_use_for_uprobe_sets(struct bundle *bundle, const char *program);
+void bundle_use_at(struct bundle *bundle, const char *program, const char *raw_tracepoint);
+
+/*
+ * Also attaches what bundle_use_at() named. The error says which privilege or feature is missing.
+ * The verifier's log is appended to `log`, which may be NULL.
+ */
+bool bundle_load(struct bundle *bundle, struct buffer *log, struct error *error);
+
+/* Takes over the perf event, even on failure, which leaves the cause in errno. */
+bool bundle_attach_event(struct bundle *bundle, const char *program, int event, uint64_t cookie);
+
+/* Many probes in one file, which come and go much faster than as many perf events. */
+struct uprobe_set {
+    const char *path;
+    const uint64_t *offsets, *cookies;
+    size_t count;
+    pid_t pid; /* -1: every process */
+    bool on_return;
+};
+
+/* Fails on a kernel that has no such sets, or applies them to one thread only. */
+bool bundle_attach_uprobe_set(struct bundle *bundle, const char *program,
+                              const struct uprobe_set *set);
+
+/* Detaches all that the two functions above attached. The maps stay. */
+void bundle_detach(struct bundle *bundle);
+
+/* Adds up the CPUs' copies of one value of a per-CPU array, as 64-bit words. */
+bool bundle_sum(struct bundle *bundle, const char *map, uint32_t key, void *sum, size_t size);
+
+/* Passes on the records that are in the bundle's ring now. Give the same arguments each time. */
+void bundle_drain(struct bundle *bundle, const char *ring,
+                  int (*take)(void *context, void *record, size_t size), void *context);
