@@ -1,0 +1,54 @@
+#include "formats/perf/encode.h"
+
+#include <linux/perf_event.h>
+#include <string.h>
+
+enum { TEXT_LIMIT = 32 * 1024 };
+
+void encode_u32(struct buffer *out, uint32_t value)
+{
+    buffer_append(out, &value, sizeof value);
+}
+
+void encode_u64(struct buffer *out, uint64_t value)
+{
+    buffer_append(out, &value, sizeof value);
+}
+
+void encode_uleb128(struct buffer *out, uint64_t value)
+{
+    for (; value >= 0x80; value >>= 7)
+        buffer_append_char(out, (char)(value | 0x80));
+    buffer_append_char(out, (char)value);
+}
+
+void encode_zeros(struct buffer *out, size_t count)
+{
+    memset(buffer_extend(out, count), 0, count);
+}
+
+void encode_padding(struct buffer *out, size_t start)
+{
+    encode_zeros(out, (start - out->size) % 8);
+}
+
+void encode_text(struct buffer *out, const char *text)
+{
+    size_t length = strnlen(text, TEXT_LIMIT);
+    buffer_append(out, text, length);
+    encode_zeros(out, 8 - length % 8);
+}
+
+size_t encode_record_begin(struct buffer *out, uint32_t type, uint16_t misc)
+{
+    struct perf_event_header header = {.type = type, .misc = misc};
+    buffer_append(out, &header, sizeof header);
+    return out->size - sizeof header;
+}
+
+void encode_record_end(struct buffer *out, size_t start)
+{
+    encode_padding(out, start);
+    uint16_t size = (uint16_t)(out->size - start);
+    memcpy(out->data + start + offsetof(struct perf_event_header, size), &size, sizeof size);
+}

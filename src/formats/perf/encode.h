@@ -1,0 +1,21 @@
+/* Appends the numbers, strings and records of perf.data to a buffer. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <stdint.h>
+
+void encode_u32(struct buffer *out, uint32_t value);
+void encode_u64(struct buffer *out, uint64_t value);
+void encode_uleb128(struct buffer *out, uint64_t value);
+void encode_zeros(struct buffer *out, size_t count);
+
+/* Adds zeros until what was added since `start` is a multiple of 8 bytes. */
+void encode_padding(struct buffer *out, size_t start);
+
+/* The text, cut to fit any record, with a NUL and padding to a multiple of 8 bytes. */
+void encode_text(struct buffer *out, const char *text);
+
+/* Gives the record's start, for encode_record_end(), which pads it and fills in its size. */
+size_t encode_record_begin(struct buffer *out, uint32_t type, uint16_t misc);
+void encode_record_end(struct buffer *out, size_t start);

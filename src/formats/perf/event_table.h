@@ -1,0 +1,35 @@
+/* The events of a recording that is being read. Call it without the profile's lock. */
+#pragma once
+
+#include "base/cursor.h"
+#include "core/pipeline.h"
+
+enum { EVENT_TABLE_LIMIT = 1 << 16 };
+
+struct recorded_event {
+    struct perf_event_attr attr;
+    event_id event; /* NO_ID for a dummy, which only carries other records */
+    bool has_ids;
+    bool is_named; /* by the recording rather than from its attr */
+};
+
+/* Zeroed but for the pipeline, it is empty. */
+struct event_table {
+    struct pipeline *pipeline;
+    VEC(struct recorded_event) events;
+    struct u64_map index_by_id;
+};
+
+void event_table_free(struct event_table *table);
+
+/* `attr` holds an attr of any version, and `ids` its kernel ids. False if there are too many. */
+bool event_table_add(struct event_table *table, struct cursor attr, struct cursor ids);
+
+/* NULL if no event has this kernel id. */
+struct recorded_event *event_table_find(const struct event_table *table, uint64_t id);
+
+void event_table_rename(struct event_table *table, struct recorded_event *event, const char *name);
+
+/* Gives each tracepoint with this id its format and, if it has no name yet, this one. */
+void event_table_describe_tracepoint(struct event_table *table, uint64_t id, const char *name,
+                                     const char *format);

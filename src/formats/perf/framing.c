@@ -1,0 +1,82 @@
+#include "formats/perf/framing.h"
+
+enum {
+    HEADER_SIZE = sizeof(struct perf_event_header),
+    CONVINCING_RUN = 3,          /* headers in a row; the peek limit allows no more */
+    OTHER_TOOLS_TYPES = 1 << 16, /* simpleperf's records start at 32768 */
+};
+
+/* Whether the stream holds exactly this much more, or a header of a credible type there. */
+static bool is_boundary(struct record_stream *stream, size_t distance, uint32_t type_limit)
+{
+    const uint8_t *bytes = record_stream_peek(stream, distance + HEADER_SIZE);
+    if (!bytes)
+        return record_stream_buffered(stream) == distance;
+    struct perf_event_header header = record_header(bytes + distance);
+    return header.size >= HEADER_SIZE && header.type &&
+           (header.type < type_limit || record_type_name(header.type));
+}
+
+enum framing framing_peek(struct record_stream *stream, const uint8_t **record)
+{
+    const uint8_t *bytes = record_stream_peek(stream, HEADER_SIZE);
+    if (!bytes)
+        return record_stream_buffered(stream) ? FRAMING_PARTIAL : FRAMING_END;
+    struct perf_event_header header = record_header(bytes);
+    if (header.size < HEADER_SIZE || !header.type)
+        return FRAMING_DAMAGE;
+    /* Nothing tells a type from the future from noise, but for what follows it. */
+    if (!record_type_name(header.type) && !is_boundary(stream, header.size, OTHER_TOOLS_TYPES) &&
+        (header.type >= OTHER_TOOLS_TYPES ||
+         record_stream_buffered(stream) >= header.size + (size_t)HEADER_SIZE))
+        return FRAMING_DAMAGE;
+    *record = record_stream_peek(stream, header.size);
+    return *record ? FRAMING_RECORD : FRAMING_PARTIAL;
+}
+
+bool framing_is_well_formed(struct pipeline *pipeline, const void *record)
+{
+    const struct perf_event_attr *attr = pipeline_attr_of(pipeline, record);
+    struct sample_record sample;
+    struct mmap_record mmap;
+    struct comm_record comm;
+    struct task_record task;
+    switch (record_header(record).type) {
+    case PERF_RECORD_SAMPLE:
+        return attr && record_decode_sample(record, attr, &sample);
+    case PERF_RECORD_MMAP:
+    case PERF_RECORD_MMAP2:
+        return record_decode_mmap(record, &mmap);
+    case PERF_RECORD_COMM:
+        return record_decode_comm(record, &comm);
+    case PERF_RECORD_FORK:
+    case PERF_RECORD_EXIT:
+        return record_decode_task(record, &task);
+    default:
+        return true;
+    }
+}
+
+static bool starts_sound_run(struct record_stream *stream, struct pipeline *pipeline)
+{
+    size_t distance = 0;
+    for (int count = 0; count < CONVINCING_RUN; count++) {
+        if (!is_boundary(stream, distance, 0))
+            return false;
+        const uint8_t *bytes = record_stream_peek(stream, distance + HEADER_SIZE);
+        if (!bytes)
+            break;
+        distance += record_header(bytes + distance).size;
+    }
+    const uint8_t *record;
+    return framing_peek(stream, &record) == FRAMING_RECORD &&
+           framing_is_well_formed(pipeline, record);
+}
+
+bool framing_recover(struct record_stream *stream, struct pipeline *pipeline)
+{
+    while (record_stream_skip(stream, 1))
+        if (starts_sound_run(stream, pipeline))
+            return true;
+    return false;
+}

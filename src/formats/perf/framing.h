@@ -1,0 +1,21 @@
+/* Finds whole records in a stream, and finds them again after damage. */
+#pragma once
+
+#include "core/pipeline.h"
+#include "formats/perf/record_stream.h"
+
+enum framing {
+    FRAMING_RECORD,
+    FRAMING_END,     /* no bytes are left */
+    FRAMING_PARTIAL, /* too few are */
+    FRAMING_DAMAGE,  /* what comes next is no record */
+};
+
+/* Consumes nothing. `record` lasts until the stream is next used. */
+enum framing framing_peek(struct record_stream *stream, const uint8_t **record);
+
+/* Whether the fields that ptop uses can be decoded. */
+bool framing_is_well_formed(struct pipeline *pipeline, const void *record);
+
+/* Skips at least a byte, to the next run of sound records. False if there is none. */
+bool framing_recover(struct record_stream *stream, struct pipeline *pipeline);

@@ -1,0 +1,380 @@
+#include "formats/perf/reader.h"
+
+#include "base/alloc.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "formats/compression.h"
+#include "formats/perf/container.h"
+#include "formats/perf/dump.h"
+#include "formats/perf/feature_reader.h"
+#include "formats/perf/framing.h"
+#include "formats/perf/private_format.h"
+#include "formats/perf/private_reader.h"
+#include "formats/perf/tracing_data.h"
+
+#include <inttypes.h>
+
+struct reader {
+    struct source source;
+    struct container container;
+    FILE *dump;
+    atomic_bool is_stopped;
+    bool has_ended;
+
+    struct pipeline *pipeline;
+    struct profile *profile;
+    const struct source_listener *listener; /* NULL until run() */
+    struct event_table events;
+    struct private_reader *private; /* NULL unless ptop wrote the recording */
+    bool has_seen_kernel_record, has_seen_round;
+
+    struct chunk_pool *pool;
+    struct record_stream stored;
+    uint64_t record_offset; /* of the stored record that is being taken */
+
+    /* The compressed records form one stream, and the records in it may span them. */
+    struct record_stream unpacked;
+    struct decompressor *decompressor;
+    struct cursor packed;
+
+    struct profile_counts counts; /* not yet added to the profile's */
+};
+
+static void report_progress(struct reader *reader)
+{
+    struct profile_counts *counts = &reader->profile->counts;
+    profile_lock(reader->profile);
+    for (size_t type = 0; type < ARRAY_COUNT(counts->records); type++)
+        counts->records[type] += reader->counts.records[type];
+    counts->unknown_records += reader->counts.unknown_records;
+    counts->malformed_records += reader->counts.malformed_records;
+    profile_unlock(reader->profile);
+    reader->counts = (struct profile_counts){0};
+
+    const struct source_listener *listener = reader->listener;
+    if (listener) {
+        uint64_t done, total;
+        container_progress(&reader->container, &done, &total);
+        listener->progressed(listener->context, done, total);
+        listener->samples_added(listener->context);
+    }
+}
+
+static size_t fill_stored(void *context, void *bytes, size_t size)
+{
+    struct reader *reader = context;
+    report_progress(reader); /* before a read that may wait */
+    return reader->is_stopped ? 0 : container_read(&reader->container, bytes, size);
+}
+
+static void end_at_damage(struct reader *reader, const char *cause)
+{
+    container_complain(&reader->container, "cannot be read from offset %" PRIu64 " on: %s",
+                       reader->record_offset, cause);
+    reader->has_ended = true;
+}
+
+static size_t fill_unpacked(void *context, void *bytes, size_t size)
+{
+    struct reader *reader = context;
+    struct error error;
+    size_t produced = 0;
+    if (!reader->has_ended && !reader->is_stopped &&
+        !decompressor_run(reader->decompressor, &reader->packed, bytes, size, &produced, &error))
+        end_at_damage(reader, error.text);
+    return produced;
+}
+
+static void note_damage(struct reader *reader)
+{
+    container_complain(&reader->container,
+                       "is damaged at offset %" PRIu64 "; what is intact was read",
+                       reader->record_offset);
+    reader->counts.malformed_records++;
+}
+
+static void note_cut(struct reader *reader)
+{
+    container_complain(&reader->container,
+                       "is cut short in the record at offset %" PRIu64
+                       "; the records before it were read",
+                       reader->record_offset);
+    reader->has_ended = true;
+}
+
+static bool take_attr(struct reader *reader, struct cursor body)
+{
+    struct cursor start = body;
+    cursor_u32(&start);
+    uint32_t size = cursor_u32(&start) ?: PERF_ATTR_SIZE_VER0;
+    struct cursor attr = cursor_slice(&body, size);
+    return size >= PERF_ATTR_SIZE_VER0 && !attr.failed &&
+           event_table_add(&reader->events, attr, body);
+}
+
+static bool take_event_update(struct reader *reader, struct cursor body)
+{
+    uint64_t kind = cursor_u64(&body), id = cursor_u64(&body);
+    if (kind == EVENT_UPDATE_NAME)
+        event_table_rename(&reader->events, event_table_find(&reader->events, id),
+                           cursor_string(&body));
+    return !body.failed;
+}
+
+static bool take_round(struct reader *reader, const void *record)
+{
+    struct private_header header;
+    bool is_first = !reader->has_seen_round && !reader->has_seen_kernel_record;
+    reader->has_seen_round = true;
+    if (!private_header_read(record, &header)) {
+        pipeline_end_round(reader->pipeline);
+        return !reader->private || record_header(record).size == sizeof header.record;
+    }
+    if (is_first && header.oldest_reader <= PRIVATE_VERSION)
+        reader->private = private_reader_new(&reader->events);
+    if (is_first && header.version > PRIVATE_VERSION)
+        notices_add(reader->profile->notices,
+                    "this recording has ptop's format version %u, and this ptop knows version %d: "
+                    "%s\nUpdate ptop to see all of it.",
+                    header.version, PRIVATE_VERSION,
+                    reader->private ? "what was added since is skipped"
+                                    : "it is read as plain perf.data, without its own names");
+    if (reader->private)
+        return private_reader_take_entries(reader->private, record);
+    pipeline_end_round(reader->pipeline);
+    return true;
+}
+
+static bool take_user_record(struct reader *reader, const void *record, struct cursor body)
+{
+    struct perf_event_header header = record_header(record);
+    switch (header.type) {
+    case RECORD_ATTR:
+        return take_attr(reader, body);
+    case RECORD_BUILD_ID:
+        return feature_read_build_ids(cursor_over(record, header.size), &reader->events);
+    case RECORD_FINISHED_ROUND:
+        return take_round(reader, record);
+    case RECORD_EVENT_UPDATE:
+        return take_event_update(reader, body);
+    case RECORD_FEATURE: {
+        uint64_t feature = cursor_u64(&body);
+        return !body.failed && feature_read(feature, body, &reader->events);
+    }
+    case RECORD_AUXTRACE_INFO:
+    case RECORD_AUXTRACE:
+        notices_add(reader->profile->notices,
+                    "the hardware trace in this recording (Intel PT, ETM or the like) is skipped\n"
+                    "To see it as samples: perf inject --itrace=i100usg --strip -i FILE -o NEW");
+        return true;
+    default:
+        return true;
+    }
+}
+
+static struct cursor body_of(const void *record)
+{
+    struct cursor body = cursor_over(record, record_header(record).size);
+    cursor_bytes(&body, sizeof(struct perf_event_header));
+    return body;
+}
+
+/* Consumes the record that the stream has just shown. */
+static void take_record(struct reader *reader, struct record_stream *stream, const void *record)
+{
+    struct perf_event_header header = record_header(record);
+    bool is_kernel = header.type < RECORD_FIRST_USER_TYPE, is_intact = true;
+    if (reader->dump)
+        dump_record(reader->dump, reader->record_offset, record,
+                    is_kernel ? pipeline_attr_of(reader->pipeline, record) : NULL);
+    if (!record_type_name(header.type)) {
+        reader->counts.unknown_records++;
+    } else if (is_kernel && !reader->private) {
+        reader->has_seen_kernel_record = true;
+        is_intact = framing_is_well_formed(reader->pipeline, record);
+        if (is_intact)
+            pipeline_push(reader->pipeline, stream->chunk, record);
+    } else {
+        is_intact = is_kernel ? private_reader_take_kernel_record(reader->private, record)
+                              : take_user_record(reader, record, body_of(record));
+        if (is_intact && header.type < ARRAY_COUNT(reader->counts.records))
+            reader->counts.records[header.type]++;
+    }
+    if (!is_intact)
+        note_damage(reader);
+    record_stream_skip(stream, header.size);
+}
+
+static void take_compressed(struct reader *reader, struct cursor packed)
+{
+    struct error error;
+    if (!reader->decompressor)
+        reader->decompressor = decompressor_new(COMPRESSION_ZSTD, &error);
+    if (!reader->decompressor) {
+        end_at_damage(reader, error.text);
+        return;
+    }
+    reader->packed = packed;
+    const uint8_t *record;
+    enum framing framing;
+    while ((framing = framing_peek(&reader->unpacked, &record)) == FRAMING_RECORD)
+        take_record(reader, &reader->unpacked, record);
+    if (framing == FRAMING_DAMAGE || packed.failed)
+        end_at_damage(reader, "the compressed records are damaged");
+}
+
+/* The size is not to be trusted, so memory is taken only for the bytes that come. */
+static void take_piped_tracing_data(struct reader *reader, uint32_t size)
+{
+    struct buffer data = {0};
+    while (data.size < size) {
+        size_t step = MIN(size - data.size, RECORD_STREAM_PEEK_LIMIT);
+        const uint8_t *bytes = record_stream_peek(&reader->stored, step);
+        if (!bytes)
+            break;
+        buffer_append(&data, bytes, step);
+        record_stream_skip(&reader->stored, step);
+    }
+    if (data.size < size)
+        note_cut(reader);
+    else if (!tracing_data_read(cursor_over(data.data, data.size), &reader->events))
+        note_damage(reader);
+    buffer_free(&data);
+}
+
+/* Some records hold others, or are followed by bytes that their size leaves out. */
+static void take_stored_record(struct reader *reader, const void *record)
+{
+    uint32_t type = record_header(record).type;
+    struct cursor body = body_of(record);
+    take_record(reader, &reader->stored, record);
+    if (type == RECORD_COMPRESSED)
+        take_compressed(reader, body);
+    else if (type == RECORD_COMPRESSED2)
+        take_compressed(reader, cursor_slice(&body, cursor_u64(&body)));
+    else if (type == RECORD_TRACING_DATA)
+        take_piped_tracing_data(reader, cursor_u32(&body));
+    else if (type == RECORD_AUXTRACE && !record_stream_skip(&reader->stored, cursor_u64(&body)))
+        note_cut(reader);
+}
+
+static void read_next(struct reader *reader)
+{
+    const uint8_t *record;
+    reader->record_offset = reader->stored.offset;
+    enum framing framing = framing_peek(&reader->stored, &record);
+    if (framing == FRAMING_RECORD) {
+        take_stored_record(reader, record);
+    } else if (framing == FRAMING_END) {
+        reader->has_ended = true;
+    } else if (framing == FRAMING_PARTIAL && reader->container.data_end == UINT64_MAX) {
+        note_cut(reader);
+    } else {
+        note_damage(reader);
+        /* A compressed stream cannot be picked up again past a gap. */
+        reader->has_ended =
+            reader->decompressor || !framing_recover(&reader->stored, reader->pipeline);
+    }
+}
+
+static void prepare(struct source *source, struct pipeline *pipeline)
+{
+    struct reader *reader = (struct reader *)source;
+    struct container *container = &reader->container;
+    struct profile *profile = pipeline_profile(pipeline);
+    reader->pipeline = reader->events.pipeline = pipeline;
+    reader->profile = profile;
+
+    uint64_t done, total;
+    container_progress(container, &done, &total);
+    profile_lock(profile);
+    profile->origin.title = profile_intern(profile, byte_stream_name(container->stream));
+    profile->origin.is_stream = container->is_pipe && !total;
+    profile_unlock(profile);
+
+    container_describe(container, &reader->events);
+    /* The first records of a pipe, and of ptop's own files, are part of the description. */
+    while (!reader->has_ended && !reader->has_seen_kernel_record && !reader->has_seen_round)
+        read_next(reader);
+}
+
+static void check_ending(struct reader *reader)
+{
+    if (record_stream_buffered(&reader->unpacked))
+        note_cut(reader);
+    if (!reader->events.events.count)
+        container_complain(&reader->container,
+                           "ends at offset %" PRIu64 " without describing any event",
+                           reader->stored.offset);
+    if (reader->private && !private_reader_saw_end(reader->private))
+        container_complain(&reader->container,
+                           "was not finished: it ends at offset %" PRIu64
+                           ", and everything before that was read",
+                           reader->stored.offset);
+}
+
+static bool run(struct source *source, struct pipeline *pipeline,
+                const struct source_listener *listener, struct error *error)
+{
+    struct reader *reader = (struct reader *)source;
+    reader->listener = listener;
+    while (!reader->has_ended && !reader->is_stopped)
+        read_next(reader);
+    pipeline_flush(pipeline, UINT64_MAX);
+    report_progress(reader);
+    if (reader->is_stopped)
+        return true;
+    check_ending(reader);
+    if (reader->container.has_problem && error)
+        *error = reader->container.problem;
+    return !reader->container.has_problem;
+}
+
+static void stop(struct source *source)
+{
+    struct reader *reader = (struct reader *)source;
+    reader->is_stopped = true;
+    byte_stream_interrupt(reader->container.stream);
+}
+
+static void free_reader(struct source *source)
+{
+    struct reader *reader = (struct reader *)source;
+    record_stream_close(&reader->stored);
+    record_stream_close(&reader->unpacked);
+    if (reader->pool)
+        chunk_pool_free(reader->pool);
+    decompressor_free(reader->decompressor);
+    private_reader_free(reader->private);
+    event_table_free(&reader->events);
+    container_close(&reader->container);
+    free(reader);
+}
+
+bool perf_reader_recognises(const uint8_t *bytes, size_t size)
+{
+    static const char *const magics[] = {PERF_MAGIC, PERF_MAGIC_OLD, PERF_MAGIC_SWAPPED,
+                                         PERF_MAGIC_OLD_SWAPPED};
+    for (size_t index = 0; size >= PERF_MAGIC_SIZE && index < ARRAY_COUNT(magics); index++)
+        if (memcmp(bytes, magics[index], PERF_MAGIC_SIZE) == 0)
+            return true;
+    return false;
+}
+
+struct source *perf_reader_open(struct byte_stream *stream, const struct input_options *options,
+                                struct error *error)
+{
+    static const struct source_ops ops = {prepare, run, stop, free_reader};
+    struct reader *reader = xcalloc(1, sizeof *reader);
+    reader->source.ops = &ops;
+    reader->dump = options ? options->dump : NULL;
+    if (!container_open(&reader->container, stream, error)) {
+        free_reader(&reader->source);
+        return NULL;
+    }
+    reader->pool = chunk_pool_new(RECORD_STREAM_CHUNK_SIZE);
+    reader->stored =
+        (struct record_stream){reader->pool, fill_stored, reader, reader->container.position};
+    reader->unpacked = (struct record_stream){reader->pool, fill_unpacked, reader};
+    return &reader->source;
+}

@@ -1,0 +1,32 @@
+/* Bytes in pooled chunks, arranged so that any record can be had in one piece. */
+#pragma once
+
+#include "core/chunk.h"
+
+#include <stdbool.h>
+
+/* The most that one peek may ask for, and the capacity that the pool's chunks need. */
+enum { RECORD_STREAM_PEEK_LIMIT = 192 * 1024, RECORD_STREAM_CHUNK_SIZE = 256 * 1024 };
+
+struct record_stream {
+    struct chunk_pool *pool;
+    size_t (*fill)(void *context, void *bytes, size_t size); /* 0 if there is nothing more now */
+    void *context;
+    uint64_t offset;     /* of the next byte */
+    struct chunk *chunk; /* holds what the last peek gave */
+    size_t used;         /* of that chunk */
+};
+
+void record_stream_close(struct record_stream *stream);
+
+/* The next `size` bytes, or NULL if there are fewer. They stay in place until the next peek. */
+const uint8_t *record_stream_peek(struct record_stream *stream, size_t size);
+
+/* Gives false if the stream ended first. */
+bool record_stream_skip(struct record_stream *stream, uint64_t size);
+
+/* What can be peeked at without waiting. */
+static inline size_t record_stream_buffered(const struct record_stream *stream)
+{
+    return stream->chunk ? stream->chunk->size - stream->used : 0;
+}

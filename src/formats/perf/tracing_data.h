@@ -1,0 +1,10 @@
+/* The block in which perf.data keeps the formats of its tracepoints. */
+#pragma once
+
+#include "formats/perf/event_table.h"
+
+/* Gives false if the block is damaged, having taken the formats before the damage. */
+bool tracing_data_read(struct cursor data, struct event_table *events);
+
+/* Appends nothing if no event has a format. Hold the profile's lock. */
+void tracing_data_write(const struct profile *profile, struct buffer *out);
