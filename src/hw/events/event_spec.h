@@ -19,9 +19,16 @@ struct event_spec {
     size_t leader;                      /* the index of its group's first event; its own if alone */
     char *filter;                       /* a tracepoint's kernel filter, or NULL */
     char *trace_format;                 /* a tracepoint's format file, or NULL */
+    char *probe_place;                  /* a kprobe's function or a uprobe's file, or NULL */
+    char *unit;                         /* what a count times `scale` measures, or NULL */
+    double scale;                       /* 1 unless the PMU says otherwise */
+    bool needs_whole_cpus;              /* an uncore PMU, which cannot follow a thread */
+    bool was_renamed;                   /* by name=, so the name takes no modifiers */
     bool chose_privilege;               /* :u, :k or :h was given, so never fall back */
+    bool chose_guest;                   /* :G or :H was given */
     bool wants_best_precision;          /* :P */
     bool reads_group;                   /* :S */
+    bool is_weak_group;                 /* :W: a group that does not fit may be split up */
     bool counts_every_hit;              /* a tracepoint, probe or breakpoint */
     bool counts_time;                   /* cpu-clock or task-clock: nanoseconds */
 };
@@ -31,6 +38,26 @@ typedef VEC(struct event_spec) event_list;
 bool event_list_parse(const struct kernel *kernel, const char *text, event_list *events,
                       struct error *error);
 void event_list_free(event_list *events);
+
+void event_spec_free(struct event_spec *spec);
+
+/* A copy of its name with more modifiers: "cycles:u", "cpu/event=1/u". */
+char *event_spec_name_with(const struct event_spec *spec, const char *modifiers);
+
+/*
+ * Whether threads born later can inherit the event. A probe cannot be: the kernel would look for
+ * its name in the target's memory, and fail the target's fork. event_spec_open() clears `inherit`
+ * for those, and the caller opens the event for each new thread itself.
+ */
+static inline bool event_spec_can_inherit(const struct event_spec *spec)
+{
+    return !spec->probe_place;
+}
+
+/* Whether it is a software event that reads a false zero when the kernel is excluded. */
+bool event_attr_needs_kernel(const struct perf_event_attr *attr);
+
+bool event_variant_covers(const struct event_variant *variant, int cpu);
 
 /* The variant that counts on this CPU, or NULL. */
 const struct event_variant *event_spec_variant_on(const struct event_spec *spec, int cpu);

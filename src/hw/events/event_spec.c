@@ -1,0 +1,154 @@
+#include "hw/events/event_spec.h"
+
+#include "base/text.h"
+#include "hw/events/generic_events.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+
+void event_spec_free(struct event_spec *spec)
+{
+    vec_for_each (variant, &spec->variants)
+        free(variant->cpus);
+    vec_free(&spec->variants);
+    free(spec->name);
+    free(spec->filter);
+    free(spec->trace_format);
+    free(spec->probe_place);
+    free(spec->unit);
+}
+
+void event_list_free(event_list *events)
+{
+    vec_for_each (spec, events)
+        event_spec_free(spec);
+    vec_free(events);
+}
+
+bool event_attr_needs_kernel(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+                                                attr->config == PERF_COUNT_SW_CPU_MIGRATIONS ||
+                                                attr->config == SOFTWARE_CGROUP_SWITCHES);
+}
+
+bool event_variant_covers(const struct event_variant *variant, int cpu)
+{
+    if (!variant->cpus || cpu < 0)
+        return true;
+    for (const char *next = variant->cpus;;) {
+        char *end;
+        long first = strtol(next, &end, 10);
+        if (end == next)
+            return false;
+        long last = *end == '-' ? strtol(end + 1, &end, 10) : first;
+        if (cpu >= first && cpu <= last)
+            return true;
+        if (*end != ',')
+            return false;
+        next = end + 1;
+    }
+}
+
+const struct event_variant *event_spec_variant_on(const struct event_spec *spec, int cpu)
+{
+    for (size_t i = 0; i < spec->variants.count; i++)
+        if (event_variant_covers(&spec->variants.items[i], cpu))
+            return &spec->variants.items[i];
+    return NULL;
+}
+
+struct open_call {
+    const struct kernel *kernel;
+    const struct event_spec *spec;
+    pid_t pid;
+    int cpu, group_fd;
+    unsigned long flags;
+};
+
+static int open_once(const struct open_call *call, const struct perf_event_attr *attr)
+{
+    struct perf_event_attr passed = *attr;
+    if (call->spec->probe_place)
+        passed.config1 = (uintptr_t)call->spec->probe_place;
+    return call->kernel->open_event(call->kernel, &passed, call->pid, call->cpu, call->group_fd,
+                                    call->flags);
+}
+
+/* Drivers differ in how they say that they cannot do what was asked. */
+static bool is_unsupported(int code)
+{
+    return code == EOPNOTSUPP || code == EINVAL || code == ENOENT || code == ENXIO;
+}
+
+static int open_at_best_precision(const struct open_call *call, struct perf_event_attr *attr)
+{
+    struct perf_event_attr trial = *attr;
+    int fd;
+    while ((fd = open_once(call, &trial)) < 0 && trial.precise_ip && is_unsupported(errno))
+        trial.precise_ip--;
+    if (fd >= 0)
+        *attr = trial;
+    return fd;
+}
+
+/* Some PMUs insist on exclude_guest, and others know no exclusions at all. */
+static int open_with_any_guest_setting(const struct open_call *call, struct perf_event_attr *attr)
+{
+    int fd = open_at_best_precision(call, attr);
+    if (fd >= 0 || errno != EINVAL || !attr->exclude_guest || call->spec->chose_guest)
+        return fd;
+    struct perf_event_attr trial = *attr;
+    trial.exclude_guest = 0;
+    fd = open_at_best_precision(call, &trial);
+    if (fd >= 0)
+        *attr = trial;
+    return fd;
+}
+
+static bool may_leave_out_kernel(const struct event_spec *spec, const struct perf_event_attr *attr)
+{
+    /* What fires only in the kernel would open, and then read a false zero. */
+    bool fires_in_kernel = spec->probe_place || (attr->type == PERF_TYPE_TRACEPOINT &&
+                                                 !text_starts_with(spec->name, "syscalls:"));
+    return !spec->chose_privilege && !attr->exclude_kernel && !fires_in_kernel;
+}
+
+static int open_with_any_privilege(const struct open_call *call, struct perf_event_attr *attr)
+{
+    int fd = open_with_any_guest_setting(call, attr);
+    int refusal = errno;
+    if (fd >= 0 || (refusal != EACCES && refusal != EPERM) ||
+        !may_leave_out_kernel(call->spec, attr))
+        return fd;
+    struct perf_event_attr trial = *attr;
+    trial.exclude_kernel = 1;
+    trial.exclude_hv = 1;
+    trial.exclude_callchain_kernel = 1;
+    fd = open_with_any_guest_setting(call, &trial);
+    if (fd >= 0)
+        *attr = trial;
+    else if (errno == EINVAL && attr->type >= PERF_TYPE_MAX)
+        errno = refusal; /* this PMU cannot tell user from kernel, so privilege is the cause */
+    return fd;
+}
+
+int event_spec_open(const struct kernel *kernel, const struct event_spec *spec,
+                    struct perf_event_attr *attr, pid_t pid, int cpu, int group_fd,
+                    unsigned long flags)
+{
+    struct open_call call = {kernel, spec, pid, cpu, group_fd, flags};
+    if (!event_spec_can_inherit(spec))
+        attr->inherit = 0;
+    if (attr->exclude_kernel)
+        attr->exclude_callchain_kernel = 1;
+    int fd = open_with_any_privilege(&call, attr);
+    if (fd < 0 || !spec->filter ||
+        kernel->control(kernel, fd, PERF_EVENT_IOC_SET_FILTER, (uintptr_t)spec->filter) == 0)
+        return fd;
+    int code = errno;
+    kernel->close(kernel, fd);
+    errno = code;
+    return -1;
+}
