@@ -1,0 +1,139 @@
+#include "base/alloc.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "formats/folded_name.h"
+#include "formats/text/line_syntax.h"
+#include "formats/text/text_input.h"
+
+enum { COLUMN_LIMIT = 2 };
+
+struct folded_input {
+    struct profile *profile;
+    thread_id thread;
+    size_t column_count;
+    event_id events[COLUMN_LIMIT]; /* by column */
+    unsigned decimals;
+    uint64_t sum; /* of both columns, kept from overflowing */
+    struct string_pool spellings;
+    location_list by_spelling, stack;
+};
+
+static event_id add_event(struct profile *profile, const char *name)
+{
+    return profile_add_event(profile,
+                             (struct profile_event){.name = name, .lacks_sample_counts = true});
+}
+
+struct folded_input *folded_input_new(struct profile *profile, bool has_two_columns)
+{
+    struct folded_input *input = xcalloc(1, sizeof *input);
+    input->profile = profile;
+    input->column_count = has_two_columns ? 2 : 1;
+    input->thread = profile_add_thread(profile, (struct thread){.pid = -1, .tid = -1, .name = ""});
+    input->events[input->column_count - 1] = add_event(profile, "count");
+    if (has_two_columns)
+        input->events[0] = profile->baseline_event = add_event(profile, "before");
+    profile->origin.lacks_times = profile->origin.lacks_threads = true;
+    return input;
+}
+
+void folded_input_free(struct folded_input *input)
+{
+    if (!input)
+        return;
+    string_pool_free(&input->spellings);
+    vec_free(&input->by_spelling);
+    vec_free(&input->stack);
+    free(input);
+}
+
+/* Makes the unit ten times finer, for everything counted so far. */
+static void add_decimal_place(struct folded_input *input)
+{
+    struct profile *profile = input->profile;
+    for (bucket_id bucket = 0; bucket < profile->buckets.count; bucket++)
+        profile_add_total(profile, bucket,
+                          (struct tally){.weight = 9 * profile->buckets.items[bucket].total.weight});
+    input->sum *= 10;
+    input->decimals++;
+    vec_for_each(event, &profile->events)
+        event->decimals = input->decimals;
+}
+
+/* Places are added only while that leaves room for the sum to grow. Further ones are rounded. */
+static bool scale_counts(struct folded_input *input, const struct decimal *counts, uint64_t *weights)
+{
+    const uint64_t room = UINT64_MAX / 1000000;
+    for (size_t i = 0; i < input->column_count; i++) {
+        while (input->decimals < counts[i].decimals && input->sum < room)
+            add_decimal_place(input);
+        if (input->decimals < counts[i].decimals)
+            notices_add(input->profile->notices, "counts are rounded to %u decimal places",
+                        input->decimals);
+    }
+    uint64_t sum = input->sum;
+    for (size_t i = 0; i < input->column_count; i++)
+        if (!decimal_scale(counts[i], input->decimals, &weights[i]) ||
+            __builtin_add_overflow(sum, weights[i], &sum))
+            return false;
+    input->sum = sum;
+    return true;
+}
+
+static location_id locate(struct folded_input *input, const char *start, size_t length)
+{
+    uint32_t spelling = string_pool_id(&input->spellings, start, length);
+    if (spelling == input->by_spelling.count) {
+        char *name = xstrndup(start, length);
+        struct function function = folded_name_parse(name);
+        if (text_equals(name, TRUNCATED_NAME))
+            function.kind = CODE_LABEL;
+        vec_push(&input->by_spelling, profile_location_of(input->profile, function));
+        free(name);
+    }
+    return input->by_spelling.items[spelling];
+}
+
+/* Gives whether the stack is marked as truncated. */
+static bool read_stack(struct folded_input *input, struct span text)
+{
+    const char *next = text.start, *end = text.start + text.length;
+    bool is_truncated = text_starts_with(next, TRUNCATED_NAME ";");
+    if (is_truncated)
+        next += strlen(TRUNCATED_NAME ";");
+    input->stack.count = 0;
+    while (next < end) {
+        const char *separator = memchr(next, ';', (size_t)(end - next));
+        size_t length = (size_t)((separator ? separator : end) - next);
+        if (length)
+            vec_push(&input->stack, locate(input, next, length));
+        next += length + 1;
+    }
+    return is_truncated;
+}
+
+const char *folded_input_add(struct folded_input *input, const struct line *line)
+{
+    if (!line->length || line_is_comment(line->text))
+        return NULL;
+    if (line_is_perf_message(line->text))
+        return "is a message from perf";
+    struct span text = {line->text, line->length};
+    struct decimal counts[COLUMN_LIMIT] = {0};
+    uint64_t weights[COLUMN_LIMIT] = {0};
+    for (size_t i = input->column_count; i--;)
+        if (!line_take_count(&text, &counts[i]))
+            return input->column_count == 1 ? "is not a stack and a count"
+                                            : "is not a stack and two counts";
+    if (!scale_counts(input, counts, weights))
+        return "makes the sum of the counts too large";
+    bool is_truncated = read_stack(input, text);
+    for (size_t i = 0; i < input->column_count; i++) {
+        if (!weights[i])
+            continue;
+        bucket_id bucket = text_input_bucket(input->profile, input->events[i], input->thread,
+                                             &input->stack, is_truncated);
+        profile_add_total(input->profile, bucket, (struct tally){.weight = weights[i]});
+    }
+    return NULL;
+}

@@ -1,0 +1,147 @@
+#include "formats/text/script_frames.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "formats/text/line_syntax.h"
+
+#define UNKNOWN "[unknown]"
+
+struct place {
+    struct profile *profile;
+    struct script_frame outermost;
+    char *path;
+    struct function model; /* the object and the kind that all of its functions share */
+    VEC(struct named_frame) frames;
+};
+
+static bool is_kernel(const char *path)
+{
+    static const char *const user_areas[] = {"[unknown]", "[vdso",    "[vsyscall]", "[vectors]",
+                                             "[heap]",    "[stack",   "[anon",      "[sigpage]",
+                                             "[uprobes]", "[JIT"};
+    const char *name = text_base_name(path);
+    if (text_starts_with(name, "vmlinux") || text_ends_with(name, ".ko") || strstr(name, ".ko.") ||
+        text_starts_with(name, "bpf_prog_"))
+        return true;
+    for (size_t i = 0; i < ARRAY_COUNT(user_areas); i++)
+        if (text_starts_with(path, user_areas[i]))
+            return false;
+    return path[0] == '[';
+}
+
+static struct function model_of(const char *path)
+{
+    const char *name = text_base_name(path);
+    if (text_starts_with(name, "[kernel") || text_starts_with(name, "vmlinux"))
+        return (struct function){.object = "[kernel]", .kind = CODE_KERNEL};
+    if (is_kernel(path))
+        return (struct function){.object = name, .kind = CODE_KERNEL};
+    if ((text_starts_with(name, "perf-") && text_ends_with(name, ".map")) ||
+        text_starts_with(name, "jitted-") || text_starts_with(path, "[JIT"))
+        return (struct function){.object = "[JIT]", .kind = CODE_JIT};
+    bool is_library = strstr(name, ".so") || text_starts_with(name, "[vdso");
+    return (struct function){.object = name, .kind = is_library ? CODE_LIBRARY : CODE_PROGRAM};
+}
+
+static void add_function(struct place *place, const char *name, bool is_inlined)
+{
+    struct function function = place->model;
+    char *stand_in = NULL;
+    function.name = name;
+    function.is_inlined = is_inlined;
+    function.is_unnamed = !*name || text_equals(name, UNKNOWN);
+    if (function.is_unnamed && function.object[0] == '[')
+        function.name = function.object;
+    else if (function.is_unnamed)
+        function.name = stand_in = xasprintf("[%s]", *function.object ? function.object : "unknown");
+    vec_push(&place->frames,
+             (struct named_frame){.function = names_intern_function(&place->profile->names, function)});
+    free(stand_in);
+}
+
+/* Java's perf-map-agent writes a method with those inlined into it as "outer->inner". */
+static char *last_arrow(char *name)
+{
+    char *last = NULL;
+    for (char *arrow = name; (arrow = strstr(arrow, "->")); arrow += 2)
+        if (arrow > name && arrow[2] && !strchr("(*", arrow[2]))
+            last = arrow;
+    return last;
+}
+
+static void add_symbol(struct place *place, struct span symbol, bool is_inlined)
+{
+    char *name = xstrndup(symbol.start, symbol.length);
+    bool may_be_chain = place->model.kind == CODE_JIT && !strchr(name, ' ');
+    for (char *arrow; may_be_chain && place->frames.count < STACK_DEPTH_LIMIT &&
+                      (arrow = last_arrow(name));
+         *arrow = '\0')
+        add_function(place, arrow + 2, true);
+    add_function(place, name, is_inlined);
+    free(name);
+}
+
+static void read_place(struct place *place, char *lines)
+{
+    VEC(struct script_frame) parsed = {0};
+    for (const char *line; (line = strtok_r(lines, "\n", &lines));)
+        if (line_parse_frame(line, &place->outermost))
+            vec_push(&parsed, place->outermost);
+    place->path = xstrndup(place->outermost.path.start, place->outermost.path.length);
+    place->model = model_of(place->path);
+    for (size_t i = 0; i < parsed.count; i++)
+        add_symbol(place, parsed.items[i].symbol, i + 1 < parsed.count);
+    vec_free(&parsed);
+}
+
+/* NO_ID if the address has other names already, as it can in another process. */
+static location_id name_address(const struct place *place)
+{
+    struct profile *profile = place->profile;
+    const struct script_frame *frame = &place->outermost;
+    const struct module *module =
+        profile_module(profile, MODULE_SYNTHETIC, *place->path ? place->path : UNKNOWN, NULL);
+    location_id location = stack_store_locate(
+        &profile->stacks, (struct frame){.offset = frame->address, .module = module->id});
+    if (names_of(&profile->names, location).count)
+        return NO_ID;
+    struct location_names names = {place->frames.items, (uint32_t)place->frames.count};
+    if (frame->has_symbol_offset && frame->symbol_offset < UINT32_MAX) {
+        names.symbol_start = frame->address - frame->symbol_offset;
+        names.symbol_size = (uint32_t)frame->symbol_offset + 1;
+    }
+    names_set(&profile->names, location, names);
+    return location;
+}
+
+void script_frames_locate(struct script_frames *frames, const struct buffer *lines,
+                          location_list *locations)
+{
+    uint32_t text = string_pool_id(&frames->texts, lines->data, lines->size);
+    vec_extend(&frames->by_text, (size_t)text + 1, 0xff);
+    location_id *known = &frames->by_text.items[text];
+    if (*known != NO_ID) {
+        vec_push(locations, *known);
+        return;
+    }
+    struct profile *profile = frames->profile;
+    struct place place = {.profile = profile, .outermost.path.start = ""};
+    char *copy = xstrdup(lines->data);
+    read_place(&place, copy);
+    *known = name_address(&place);
+    if (*known != NO_ID)
+        vec_push(locations, *known);
+    else
+        vec_for_each(frame, &place.frames)
+            vec_push(locations,
+                     profile_location_of(profile, *profile_function(profile, frame->function)));
+    vec_free(&place.frames);
+    free(place.path);
+    free(copy);
+}
+
+void script_frames_free(struct script_frames *frames)
+{
+    string_pool_free(&frames->texts);
+    vec_free(&frames->by_text);
+}
