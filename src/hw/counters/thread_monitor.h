@@ -1,0 +1,11 @@
+/* Reads the thread panel's figures from /proc and from a small group of counters on each thread. */
+#pragma once
+
+#include "core/thread_stats.h"
+#include "hw/target/target.h"
+
+/*
+ * Watches the target's threads: a command's with those of its descendants, a cgroup's, or for CPUs
+ * all that last ran on them. The target must outlive the monitor. Opens nothing until polled.
+ */
+struct thread_monitor *thread_monitor_new(const struct kernel *kernel, const struct target *target);
