@@ -45,3 +45,6 @@ struct module {
 /* Finds and verifies the module's file on first use. NULL if there is none. Thread-safe. */
 struct binary *module_binary(struct module *module, const struct origin *origin,
                              struct notices *notices);
+
+/* A copy of `seen`. Thread-safe. */
+struct module_sighting module_last_sighting(struct module *module);

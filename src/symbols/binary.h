@@ -2,16 +2,13 @@
 #pragma once
 
 #include "base/arch.h"
+#include "base/cursor.h"
 #include "base/error.h"
+#include "symbols/build_id.h"
 
 #include <libelf.h>
 #include <stdint.h>
 #include <sys/types.h>
-
-struct build_id {
-    uint8_t size; /* 0 if unknown */
-    uint8_t bytes[20];
-};
 
 /* What a mapping says about its file. Zero means unknown. */
 struct file_identity {
@@ -20,20 +17,59 @@ struct file_identity {
     uint64_t inode;
 };
 
+/* Where a file lies as its process sees it, which is where its debug files are looked for. */
+struct binary_home {
+    const char *root; /* the directory that stands for /, or "" */
+    const char *path; /* below that */
+};
+
 struct binary;
 
+/* Opens only a regular file. With no `home`, that is the path itself. Holds no descriptor. */
+struct binary *binary_open(const char *path, const struct binary_home *home, struct error *error);
+
+/* Copies an image that has no file, such as the vDSO. */
+struct binary *binary_open_memory(const void *bytes, size_t size, const struct binary_home *home,
+                                  struct error *error);
 void binary_close(struct binary *binary);
 
 enum arch binary_arch(const struct binary *binary);
 const struct build_id *binary_build_id(const struct binary *binary);
+const struct file_identity *binary_identity(const struct binary *binary);
+struct binary_home binary_home(const struct binary *binary);
 
-/* Translates through PT_LOAD to the address that symbols and CFI use. */
+/* The path that was opened, or "" for a copied image. */
+const char *binary_path(const struct binary *binary);
+
+/* Translates through PT_LOAD to the address that symbols and CFI use, and back. */
 bool binary_offset_to_address(const struct binary *binary, uint64_t offset, uint64_t *address);
+bool binary_address_to_offset(const struct binary *binary, uint64_t address, uint64_t *offset);
+
+/* Whether loading this file would map `size` executable bytes from this offset. */
+bool binary_fits_mapping(const struct binary *binary, uint64_t offset, uint64_t size);
+
+/*
+ * Lets a debug file, whose own offsets mean nothing, stand in for the binary that was mapped from
+ * this offset. False if that is ambiguous. Call it before sharing the binary.
+ */
+bool binary_adopt_mapping(struct binary *binary, uint64_t offset, uint64_t size);
 
 /* File bytes by that address. Returns how many were read. */
 size_t binary_read(const struct binary *binary, uint64_t address, void *bytes, size_t size);
 
-/* libelf and libdw handles are not thread-safe, so each user takes its own and elf_end()s it. */
+/* The whole file. */
+struct cursor binary_content(const struct binary *binary);
+
+/* Whether the file was cut or overwritten in place since it was opened. */
+bool binary_has_changed(const struct binary *binary);
+
+/* Takes the pages read so far out of the resident set. They come back when needed. */
+void binary_trim(const struct binary *binary);
+
+/*
+ * libelf and libdw handles are not thread-safe, so each user takes its own and elf_end()s it before
+ * the binary is closed. NULL on failure.
+ */
 Elf *binary_new_elf(const struct binary *binary);
 
 /* The separate debug file on this machine, or NULL. Owned by the binary. Never downloads. */

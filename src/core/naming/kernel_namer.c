@@ -1,0 +1,202 @@
+#include "core/naming/kernel_namer.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "core/naming/machine.h"
+#include "symbols/kallsyms.h"
+
+#include <limits.h>
+
+#define CORE_OBJECT "[kernel]"
+#define REREAD_INTERVAL (10 * NS_PER_SECOND)
+#define CLOCK_DRIFT_LIMIT (10 * NS_PER_SECOND)
+
+struct kernel_namer {
+    const struct origin *origin;
+    const char *kallsyms_path;
+    uint64_t read_time;        /* 0 before the first attempt */
+    struct kallsyms *kallsyms; /* NULL if there is a problem */
+    char *problem;
+    uint64_t shift;    /* add to a sampled address for that of the symbols */
+    bool is_same_boot; /* modules and BPF programs lie where the symbols say */
+};
+
+struct kernel_namer *kernel_namer_new(const struct origin *origin, const char *kallsyms_path)
+{
+    struct kernel_namer *namer = xcalloc(1, sizeof *namer);
+    namer->origin = origin;
+    namer->kallsyms_path = kallsyms_path;
+    return namer;
+}
+
+void kernel_namer_free(struct kernel_namer *namer)
+{
+    if (!namer)
+        return;
+    kallsyms_free(namer->kallsyms);
+    free(namer->problem);
+    free(namer);
+}
+
+/* Whether the recording's monotonic clock started when this machine's did. */
+static bool shares_our_clock(const struct origin *origin)
+{
+    uint64_t ours = clock_read(CLOCK_REALTIME) - clock_now();
+    return origin->wall_clock_offset - ours + CLOCK_DRIFT_LIMIT < 2 * CLOCK_DRIFT_LIMIT;
+}
+
+/* KASLR moves the kernel at each boot, and the anchor says by how much. */
+static bool relocate(struct kernel_namer *namer, const struct kallsyms *kallsyms, bool is_running)
+{
+    const struct origin *origin = namer->origin;
+    const struct kernel_symbol *anchor = NULL;
+    if (origin->kernel_anchor && origin->kernel_anchor_address)
+        anchor = kallsyms_find(kallsyms, origin->kernel_anchor);
+    if (origin->is_live || !anchor) {
+        namer->is_same_boot = origin->is_live || (is_running && shares_our_clock(origin));
+        return namer->is_same_boot;
+    }
+    namer->shift = anchor->address - origin->kernel_anchor_address;
+    namer->is_same_boot =
+        is_running && !namer->shift && (!origin->wall_clock_offset || shares_our_clock(origin));
+    return true;
+}
+
+/* Gives NULL, or the problem as malloc'd text. */
+static char *read_symbols(struct kernel_namer *namer, const char *path, bool is_running)
+{
+    struct error error;
+    struct kallsyms *kallsyms = kallsyms_read(path, &error);
+    if (!kallsyms)
+        return xasprintf("the kernel has no names (%s): run ptop as root", error.text);
+    const char *problem = NULL;
+    if (kallsyms_hides_addresses(kallsyms))
+        problem = "the kernel's addresses read as zeros in /proc/kallsyms: run ptop as root, or "
+                  "sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1";
+    else if (!relocate(namer, kallsyms, is_running))
+        problem = "the recording does not say where the kernel was loaded: record as root";
+    kallsyms_free(problem ? kallsyms : namer->kallsyms);
+    if (!problem)
+        namer->kallsyms = kallsyms;
+    return problem ? xstrdup(problem) : NULL;
+}
+
+static void load(struct kernel_namer *namer)
+{
+    const struct origin *origin = namer->origin;
+    namer->read_time = clock_now();
+    free(namer->problem);
+    if (machine_runs_same_kernel(origin)) {
+        namer->problem = read_symbols(namer, namer->kallsyms_path, true);
+        return;
+    }
+    char *cached = build_id_cache_path(&origin->kernel_build_id, "kallsyms");
+    if (cached)
+        namer->problem = read_symbols(namer, cached, false);
+    else
+        namer->problem = xasprintf(
+            "the recorded kernel (%s) is not the running one%s: open the recording where it was "
+            "made, or record with ptop, which stores names",
+            origin->kernel_release ? origin->kernel_release : "of unknown release",
+            origin->kernel_build_id.size ? ", its build id differs" : "");
+    free(cached);
+}
+
+static bool is_core(const struct module *module)
+{
+    return text_starts_with(module->path, "[kernel") ||
+           text_starts_with(text_base_name(module->path), "vmlinu");
+}
+
+/* A KSYMBOL record makes a module that is one function, and whose path is its name. */
+static bool is_one_symbol(const struct module *module)
+{
+    return module->path[0] && module->path[0] != '[' && module->path[0] != '/';
+}
+
+const char *kernel_object_name(const struct module *module, struct answers *answers)
+{
+    if (is_one_symbol(module))
+        return text_starts_with(module->path, "bpf_") ? "[bpf]" : CORE_OBJECT;
+    if (is_core(module))
+        return CORE_OBJECT;
+    /* nf-nat.ko.xz is loaded as nf_nat. */
+    const char *base = text_base_name(module->path);
+    base += base[0] == '[';
+    char name[NAME_MAX];
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(base, ".]"), base);
+    for (char *dash = name; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    return answers_printf(answers, "[%s]", name);
+}
+
+static const struct kernel_symbol *lookup(struct kernel_namer *namer, uint64_t address,
+                                          const char *object)
+{
+    const struct kernel_symbol *symbol =
+        namer->kallsyms ? kallsyms_lookup(namer->kallsyms, address + namer->shift) : NULL;
+    if (!symbol)
+        return NULL;
+    bool is_core_expected = text_equals(object, CORE_OBJECT);
+    if (text_equals(symbol->object, CORE_OBJECT))
+        return is_core_expected ? symbol : NULL;
+    return namer->is_same_boot && (is_core_expected || text_equals(object, symbol->object)) ? symbol
+                                                                                            : NULL;
+}
+
+static const struct kernel_symbol *find_symbol(struct kernel_namer *namer, uint64_t address,
+                                               const char *object)
+{
+    if (!namer->read_time)
+        load(namer);
+    const struct kernel_symbol *symbol = lookup(namer, address, object);
+    if (symbol || !namer->kallsyms || !namer->origin->is_live ||
+        clock_now() - namer->read_time < REREAD_INTERVAL)
+        return symbol;
+    /* A module may have been loaded since. */
+    load(namer);
+    return lookup(namer, address, object);
+}
+
+static const char *describe_problem(const struct kernel_namer *namer, const char *object,
+                                    struct answers *answers)
+{
+    if (namer->problem)
+        return answers_printf(answers, "%s", namer->problem);
+    if (namer->is_same_boot)
+        return answers_printf(answers,
+                              "some code in %s is not in /proc/kallsyms: for BPF programs, sysctl "
+                              "net.core.bpf_jit_kallsyms=1",
+                              object);
+    return answers_printf(answers,
+                          "modules and BPF programs in %s have moved since the recorded boot: "
+                          "record with ptop, which stores names",
+                          object);
+}
+
+void kernel_namer_answer(struct kernel_namer *namer, const struct question *question,
+                         struct answers *answers)
+{
+    struct module *module = question->module;
+    const char *object = kernel_object_name(module, answers);
+    struct function function = {.name = object, .object = object, .kind = CODE_KERNEL};
+    const struct kernel_symbol *symbol = NULL;
+    if (is_one_symbol(module)) {
+        struct module_sighting seen = module_last_sighting(module);
+        answers_begin(answers, question->location, seen.start, (uint32_t)(seen.end - seen.start));
+        function.name = module->path;
+    } else if (!module->has_recorded_names &&
+               (symbol = find_symbol(namer, question->offset, object))) {
+        answers_begin(answers, question->location, symbol->address - namer->shift, symbol->size);
+        /* Copied, because a later question may replace the table. */
+        function.name = answers_demangle(answers, answers_printf(answers, "%s", symbol->name));
+        function.object = answers_printf(answers, "%s", symbol->object);
+    } else {
+        answers_begin(answers, question->location, 0, 0);
+        function.is_unnamed = true;
+        if (!module->has_recorded_names)
+            answers_set_problem(answers, module, describe_problem(namer, object, answers));
+    }
+    answers_add_frame(answers, (struct answer_frame){.function = function});
+}

@@ -1,0 +1,17 @@
+/* Names kernel addresses, if the symbols at hand are provably those of the sampled kernel. */
+#pragma once
+
+#include "core/naming/answers.h"
+
+struct kernel_namer;
+
+/* Reads nothing until the first question. */
+struct kernel_namer *kernel_namer_new(const struct origin *origin, const char *kallsyms_path);
+void kernel_namer_free(struct kernel_namer *namer);
+
+/* Always answers, with a stand-in if need be. */
+void kernel_namer_answer(struct kernel_namer *namer, const struct question *question,
+                         struct answers *answers);
+
+/* "[kernel]", "[ext4]" or "[bpf]", for a module of the kernel. */
+const char *kernel_object_name(const struct module *module, struct answers *answers);

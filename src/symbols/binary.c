@@ -1,0 +1,334 @@
+#include "symbols/binary.h"
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/number.h"
+#include "base/vec.h"
+#include "symbols/debug_file.h"
+#include "symbols/debug_view.h"
+#include "symbols/mapped_file.h"
+
+#include <errno.h>
+#include <gelf.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+struct segment {
+    uint64_t offset, address, file_size, memory_size;
+    bool is_executable;
+};
+
+/* What is made on demand, even through a pointer to a constant binary. */
+struct lazy_parts {
+    pthread_mutex_t views_lock, debug_lock;
+    VEC(struct mapped_file) views;
+    bool debug_tried;
+    struct binary *debug;
+};
+
+struct binary {
+    struct mapped_file file;
+    char *path, *home_root, *home_path;
+    struct file_identity identity;
+    enum arch arch;
+    VEC(struct segment) segments;
+    bool needs_view, is_stand_in;
+    uint8_t header[sizeof(Elf64_Ehdr)];
+    const void *build_id_in_file;
+    struct lazy_parts *lazy;
+};
+
+static const uint64_t PAGE_SIZES[] = {4096, 16384, 65536};
+
+static enum arch arch_of(const GElf_Ehdr *header)
+{
+    bool is_64_bit = header->e_ident[EI_CLASS] == ELFCLASS64;
+    if (header->e_machine == EM_X86_64 && is_64_bit)
+        return ARCH_X86_64;
+    if (header->e_machine == EM_AARCH64 && is_64_bit)
+        return ARCH_AARCH64;
+    return header->e_machine == EM_386 ? ARCH_I386 : ARCH_UNKNOWN;
+}
+
+static void read_notes(struct binary *binary, uint64_t offset, uint64_t size)
+{
+    if (!binary->build_id_in_file && offset < binary->file.size &&
+        size <= binary->file.size - offset)
+        binary->build_id_in_file =
+            build_id_from_notes(binary->file.bytes + offset, size, &binary->identity.build_id);
+}
+
+static void read_headers(struct binary *binary, Elf *elf)
+{
+    GElf_Shdr section;
+    for (Elf_Scn *scn = NULL; (scn = elf_nextscn(elf, scn)) && gelf_getshdr(scn, &section);)
+        if (section.sh_type == SHT_NOTE)
+            read_notes(binary, section.sh_offset, section.sh_size);
+
+    GElf_Phdr header;
+    for (int i = 0; gelf_getphdr(elf, i, &header); i++) {
+        if (header.p_type == PT_NOTE)
+            read_notes(binary, header.p_offset, header.p_filesz);
+        if (header.p_type == PT_LOAD)
+            vec_push(&binary->segments,
+                     (struct segment){header.p_offset, header.p_vaddr, header.p_filesz,
+                                      header.p_memsz, header.p_flags & PF_X});
+    }
+}
+
+static bool parse(struct binary *binary)
+{
+    if (binary->file.size < sizeof binary->header ||
+        memcmp(binary->file.bytes, ELFMAG, SELFMAG) != 0)
+        return false;
+    memcpy(binary->header, binary->file.bytes, sizeof binary->header);
+    elf_version(EV_CURRENT);
+    Elf *elf = elf_memory((char *)binary->file.bytes, binary->file.size);
+    GElf_Ehdr header;
+    bool is_elf = elf && gelf_getehdr(elf, &header);
+    if (is_elf) {
+        binary->arch = arch_of(&header);
+        binary->needs_view = debug_view_is_needed(elf);
+        read_headers(binary, elf);
+    }
+    elf_end(elf);
+    return is_elf;
+}
+
+static struct binary *binary_new(struct mapped_file file, const char *path,
+                                 const struct binary_home *home, struct error *error)
+{
+    struct binary *binary = xcalloc(1, sizeof *binary);
+    binary->file = file;
+    binary->path = xstrdup(path);
+    binary->home_root = xstrdup(home ? home->root : "");
+    binary->home_path = xstrdup(home ? home->path : path);
+    binary->lazy = xcalloc(1, sizeof *binary->lazy);
+    pthread_mutex_init(&binary->lazy->views_lock, NULL);
+    pthread_mutex_init(&binary->lazy->debug_lock, NULL);
+    if (parse(binary))
+        return binary;
+    error_format(error, 0, false, "%s is not an ELF file", binary->home_path);
+    binary_close(binary);
+    return NULL;
+}
+
+struct binary *binary_open(const char *path, const struct binary_home *home, struct error *error)
+{
+    int fd = file_open_regular(path);
+    struct stat status;
+    struct mapped_file file = {0};
+    bool is_open = fd >= 0 && fstat(fd, &status) == 0 &&
+                   (!status.st_size || mapped_file_open(&file, fd, (size_t)status.st_size));
+    if (!is_open && fd < 0 && errno == EINVAL)
+        error_format(error, 0, false, "%s is not a regular file", path);
+    else if (!is_open)
+        error_format(error, errno, false, "cannot open %s", path);
+    if (fd >= 0)
+        close(fd);
+    struct binary *binary = is_open ? binary_new(file, path, home, error) : NULL;
+    if (binary) {
+        binary->identity.device_major = major(status.st_dev);
+        binary->identity.device_minor = minor(status.st_dev);
+        binary->identity.inode = status.st_ino;
+    }
+    return binary;
+}
+
+struct binary *binary_open_memory(const void *bytes, size_t size, const struct binary_home *home,
+                                  struct error *error)
+{
+    struct mapped_file file;
+    if (mapped_file_open_copy(&file, bytes, size))
+        return binary_new(file, "", home, error);
+    error_format(error, errno, false, "cannot copy an ELF image");
+    return NULL;
+}
+
+void binary_close(struct binary *binary)
+{
+    if (!binary)
+        return;
+    binary_close(binary->lazy->debug);
+    vec_for_each (view, &binary->lazy->views)
+        mapped_file_close(view);
+    vec_free(&binary->lazy->views);
+    pthread_mutex_destroy(&binary->lazy->views_lock);
+    pthread_mutex_destroy(&binary->lazy->debug_lock);
+    free(binary->lazy);
+    mapped_file_close(&binary->file);
+    vec_free(&binary->segments);
+    free(binary->path);
+    free(binary->home_root);
+    free(binary->home_path);
+    free(binary);
+}
+
+enum arch binary_arch(const struct binary *binary)
+{
+    return binary->arch;
+}
+
+const struct build_id *binary_build_id(const struct binary *binary)
+{
+    return &binary->identity.build_id;
+}
+
+const struct file_identity *binary_identity(const struct binary *binary)
+{
+    return &binary->identity;
+}
+
+struct binary_home binary_home(const struct binary *binary)
+{
+    return (struct binary_home){binary->home_root, binary->home_path};
+}
+
+const char *binary_path(const struct binary *binary)
+{
+    return binary->path;
+}
+
+bool binary_offset_to_address(const struct binary *binary, uint64_t offset, uint64_t *address)
+{
+    for (size_t i = 0; i < binary->segments.count; i++) {
+        const struct segment *segment = &binary->segments.items[i];
+        if (offset - segment->offset < segment->file_size) {
+            *address = offset - segment->offset + segment->address;
+            return true;
+        }
+    }
+    return false;
+}
+
+static const struct segment *segment_at(const struct binary *binary, uint64_t address)
+{
+    for (size_t i = 0; i < binary->segments.count; i++) {
+        const struct segment *segment = &binary->segments.items[i];
+        if (address - segment->address < segment->file_size)
+            return segment;
+    }
+    return NULL;
+}
+
+bool binary_address_to_offset(const struct binary *binary, uint64_t address, uint64_t *offset)
+{
+    const struct segment *segment = segment_at(binary, address);
+    if (segment)
+        *offset = address - segment->address + segment->offset;
+    return segment != NULL;
+}
+
+static uint64_t paged_size(uint64_t start, uint64_t end, uint64_t page)
+{
+    return roundup(end, page) - (start & ~(page - 1));
+}
+
+/* The page size with which this segment would be mapped as `size` bytes, or 0. */
+static uint64_t page_size_that_fits(const struct binary *binary, const struct segment *segment,
+                                    uint64_t size)
+{
+    /* A loader reserves room by mapping the first segment as large as all of them together. */
+    const struct segment *last = &binary->segments.items[binary->segments.count - 1];
+    uint64_t start = segment->address;
+    for (size_t i = 0; segment->is_executable && i < ARRAY_COUNT(PAGE_SIZES); i++) {
+        uint64_t page = PAGE_SIZES[i];
+        if (size == paged_size(start, start + segment->memory_size, page) ||
+            (segment == binary->segments.items &&
+             size == paged_size(start, last->address + last->memory_size, page)))
+            return page;
+    }
+    return 0;
+}
+
+bool binary_fits_mapping(const struct binary *binary, uint64_t offset, uint64_t size)
+{
+    for (size_t i = 0; i < binary->segments.count; i++) {
+        const struct segment *segment = &binary->segments.items[i];
+        uint64_t page = page_size_that_fits(binary, segment, size);
+        if (page && offset == (segment->offset & ~(page - 1)))
+            return true;
+    }
+    return false;
+}
+
+bool binary_adopt_mapping(struct binary *binary, uint64_t offset, uint64_t size)
+{
+    struct segment code = {0};
+    size_t candidates = 0;
+    for (size_t i = 0; i < binary->segments.count; i++) {
+        const struct segment *segment = &binary->segments.items[i];
+        uint64_t page = page_size_that_fits(binary, segment, size);
+        candidates += segment->is_executable;
+        if (page) {
+            code = *segment;
+            code.offset = offset + (segment->address & (page - 1));
+            code.file_size = segment->memory_size;
+        }
+    }
+    if (candidates != 1 || !code.is_executable)
+        return false;
+    binary->segments.items[0] = code;
+    binary->segments.count = 1;
+    binary->is_stand_in = true;
+    return true;
+}
+
+size_t binary_read(const struct binary *binary, uint64_t address, void *bytes, size_t size)
+{
+    const struct segment *segment = segment_at(binary, address);
+    if (!segment || binary->is_stand_in)
+        return 0;
+    uint64_t skipped = address - segment->address, offset = segment->offset + skipped;
+    if (offset >= binary->file.size)
+        return 0;
+    size = MIN(size, MIN(segment->file_size - skipped, binary->file.size - offset));
+    memcpy(bytes, binary->file.bytes + offset, size);
+    return size;
+}
+
+struct cursor binary_content(const struct binary *binary)
+{
+    return cursor_over(binary->file.bytes, binary->file.size);
+}
+
+bool binary_has_changed(const struct binary *binary)
+{
+    const struct build_id *id = &binary->identity.build_id;
+    return memcmp(binary->header, binary->file.bytes, sizeof binary->header) != 0 ||
+           (id->size && memcmp(id->bytes, binary->build_id_in_file, id->size) != 0);
+}
+
+void binary_trim(const struct binary *binary)
+{
+    mapped_file_trim(&binary->file);
+}
+
+Elf *binary_new_elf(const struct binary *binary)
+{
+    if (binary_has_changed(binary))
+        return NULL;
+    struct mapped_file file = binary->file;
+    if (binary->needs_view) {
+        if (!debug_view_open(&file, &binary->file))
+            return NULL;
+        pthread_mutex_lock(&binary->lazy->views_lock);
+        vec_push(&binary->lazy->views, file);
+        pthread_mutex_unlock(&binary->lazy->views_lock);
+    }
+    return elf_memory((char *)file.bytes, file.size);
+}
+
+const struct binary *binary_debug_file(struct binary *binary)
+{
+    struct lazy_parts *lazy = binary->lazy;
+    pthread_mutex_lock(&lazy->debug_lock);
+    if (!lazy->debug_tried && !binary->is_stand_in)
+        lazy->debug = debug_file_find(binary);
+    lazy->debug_tried = true;
+    pthread_mutex_unlock(&lazy->debug_lock);
+    return lazy->debug;
+}

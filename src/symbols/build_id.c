@@ -1,0 +1,80 @@
+#include "symbols/build_id.h"
+
+#include "base/alloc.h"
+#include "base/cursor.h"
+#include "base/number.h"
+
+#include <elf.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+struct build_id build_id_from_bytes(const void *bytes, size_t size)
+{
+    struct build_id id = {0};
+    id.size = (uint8_t)MIN(size, sizeof id.bytes);
+    memcpy(id.bytes, bytes, id.size);
+    return id;
+}
+
+static const void *take_padded(struct cursor *cursor, uint32_t size)
+{
+    const void *bytes = cursor_bytes(cursor, size);
+    cursor_bytes(cursor, MIN(-size & 3, cursor->left));
+    return bytes;
+}
+
+const void *build_id_from_notes(const void *notes, size_t size, struct build_id *id)
+{
+    struct cursor cursor = cursor_over(notes, size);
+    while (cursor.left) {
+        Elf32_Nhdr note;
+        cursor_copy(&cursor, &note, sizeof note);
+        const void *name = take_padded(&cursor, note.n_namesz);
+        const void *value = take_padded(&cursor, note.n_descsz);
+        if (name && value && note.n_type == NT_GNU_BUILD_ID && note.n_descsz &&
+            note.n_namesz == sizeof "GNU" && memcmp(name, "GNU", sizeof "GNU") == 0) {
+            *id = build_id_from_bytes(value, note.n_descsz);
+            return value;
+        }
+    }
+    return NULL;
+}
+
+bool build_id_equals(const struct build_id *a, const struct build_id *b)
+{
+    struct build_id padded_a = build_id_from_bytes(a->bytes, a->size);
+    struct build_id padded_b = build_id_from_bytes(b->bytes, b->size);
+    return a->size && b->size && memcmp(padded_a.bytes, padded_b.bytes, sizeof a->bytes) == 0;
+}
+
+struct build_id_text build_id_format(const struct build_id *id)
+{
+    struct build_id_text hex = {""};
+    for (size_t i = 0; i < MIN(id->size, sizeof id->bytes); i++)
+        snprintf(hex.text + 2 * i, 3, "%02x", id->bytes[i]);
+    return hex;
+}
+
+char *build_id_path(const struct build_id *id, const char *directory, const char *suffix)
+{
+    struct build_id_text hex = build_id_format(id);
+    return xasprintf("%s/.build-id/%.2s/%s%s", directory, hex.text, hex.text + 2, suffix);
+}
+
+char *build_id_cache_path(const struct build_id *id, const char *name)
+{
+    const char *chosen = getenv("PERF_BUILDID_DIR"), *home = getenv("HOME");
+    if (!id->size || (!chosen && !home))
+        return NULL;
+    char *cache = chosen ? xstrdup(chosen) : xasprintf("%s/.debug", home);
+    char *entry = build_id_path(id, cache, "");
+    struct stat status;
+    char *path = NULL;
+    /* Older versions of perf keep the file itself where newer ones keep a folder. */
+    if (stat(entry, &status) == 0)
+        path = S_ISDIR(status.st_mode) ? xasprintf("%s/%s", entry, name) : xstrdup(entry);
+    free(entry);
+    free(cache);
+    return path;
+}

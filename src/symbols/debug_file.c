@@ -1,0 +1,106 @@
+#include "symbols/debug_file.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "symbols/elf_section.h"
+
+#include <stdlib.h>
+
+#define DEBUG_DIRECTORY "/usr/lib/debug"
+
+static struct binary *open_under(const char *path, const char *root)
+{
+    const char *inside = text_starts_with(path, root) ? path + strlen(root) : path;
+    return binary_open(path, &(struct binary_home){root, inside}, NULL);
+}
+
+struct binary *debug_file_open_if(char *path, const struct build_id *id, const char *root)
+{
+    struct binary *file = path ? open_under(path, root) : NULL;
+    free(path);
+    if (file && build_id_equals(binary_build_id(file), id))
+        return file;
+    binary_close(file);
+    return NULL;
+}
+
+struct binary *debug_file_find_by_id(const struct build_id *id, const char *root)
+{
+    if (!id->size)
+        return NULL;
+    char *directory = xasprintf("%s" DEBUG_DIRECTORY, root);
+    struct binary *file = debug_file_open_if(build_id_path(id, directory, ".debug"), id, root);
+    free(directory);
+    return file || !*root ? file : debug_file_find_by_id(id, "");
+}
+
+/* The CRC-32 of zlib, which is optional here. */
+static uint32_t checksum_of(const struct binary *file)
+{
+    uint32_t table[256];
+    for (uint32_t i = 0; i < ARRAY_COUNT(table); i++) {
+        table[i] = i;
+        for (int bit = 0; bit < 8; bit++)
+            table[i] = (table[i] >> 1) ^ (table[i] & 1 ? 0xedb88320 : 0);
+    }
+    struct cursor content = binary_content(file);
+    uint32_t sum = UINT32_MAX;
+    for (size_t i = 0; i < content.left; i++)
+        sum = table[(sum ^ content.next[i]) & 0xff] ^ (sum >> 8);
+    return ~sum;
+}
+
+static bool belongs_to(const struct binary *file, const struct binary *binary, uint32_t checksum)
+{
+    const struct file_identity *ours = binary_identity(binary), *theirs = binary_identity(file);
+    if (ours->inode == theirs->inode && ours->device_major == theirs->device_major &&
+        ours->device_minor == theirs->device_minor)
+        return false;
+    if (ours->build_id.size && theirs->build_id.size)
+        return build_id_equals(&ours->build_id, &theirs->build_id);
+    return checksum_of(file) == checksum;
+}
+
+static struct binary *find_linked(const struct binary *binary, const char *root, const char *name,
+                                  uint32_t checksum)
+{
+    static const struct {
+        const char *before, *after; /* around the binary's directory */
+    } places[] = {
+        {"", ""},
+        {"", ".debug/"},
+        {DEBUG_DIRECTORY, ""},
+        {DEBUG_DIRECTORY "/usr", ""},
+    };
+    const char *home = binary_home(binary).path;
+    int directory_length = (int)(text_base_name(home) - home);
+    for (size_t i = 0; i < ARRAY_COUNT(places); i++) {
+        char *path = xasprintf("%s%s%.*s%s%s", root, places[i].before, directory_length, home,
+                               places[i].after, name);
+        struct binary *file = open_under(path, root);
+        free(path);
+        if (file && belongs_to(file, binary, checksum))
+            return file;
+        binary_close(file);
+    }
+    return *root ? find_linked(binary, "", name, checksum) : NULL;
+}
+
+struct binary *debug_file_find(const struct binary *binary)
+{
+    const struct build_id *id = binary_build_id(binary);
+    const char *root = binary_home(binary).root;
+    struct binary *file = debug_file_find_by_id(id, root);
+    if (file)
+        return file;
+
+    Elf *elf = binary_new_elf(binary);
+    struct cursor link = elf_section_read(elf, ".gnu_debuglink");
+    const char *name = cursor_string(&link);
+    cursor_bytes(&link, link.left % 4);
+    uint32_t checksum = cursor_u32(&link);
+    if (!link.failed)
+        file = find_linked(binary, root, name, checksum);
+    elf_end(elf);
+    return file ? file : debug_file_open_if(build_id_cache_path(id, "debug"), id, "");
+}

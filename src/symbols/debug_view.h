@@ -1,0 +1,14 @@
+/*
+ * A view of an ELF file with compressed sections, for one libelf handle. libelf rewrites a
+ * section's header when it inflates the section, so handles cannot share those headers.
+ */
+#pragma once
+
+#include "symbols/mapped_file.h"
+
+#include <libelf.h>
+
+bool debug_view_is_needed(Elf *elf);
+
+/* The view hides compressed sections that ptop never reads, since libdw would inflate them all. */
+bool debug_view_open(struct mapped_file *view, const struct mapped_file *file);

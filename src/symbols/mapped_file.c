@@ -1,0 +1,101 @@
+#include "symbols/mapped_file.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+
+/* Written once, before the handler that reads it is installed. */
+static struct sigaction earlier_action;
+
+static size_t page_size(void)
+{
+    return getauxval(AT_PAGESZ);
+}
+
+static bool replace_with_zeros(void *start, size_t size)
+{
+    return mmap(start, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+                0) != MAP_FAILED;
+}
+
+bool mapped_file_absorb_fault(const siginfo_t *info)
+{
+    if (info->si_signo != SIGBUS || info->si_code != BUS_ADRERR)
+        return false;
+    int saved_errno = errno;
+    uintptr_t page = (uintptr_t)info->si_addr & ~(page_size() - 1);
+    bool replaced = replace_with_zeros((void *)page, page_size());
+    errno = saved_errno;
+    return replaced;
+}
+
+static void on_bus_error(int signal, siginfo_t *info, void *context)
+{
+    if (mapped_file_absorb_fault(info))
+        return;
+    sigaction(SIGBUS, &earlier_action, NULL);
+    raise(SIGBUS);
+}
+
+static void install_guard(void)
+{
+    struct sigaction action = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO};
+    sigaction(SIGBUS, NULL, &earlier_action);
+    sigaction(SIGBUS, &action, NULL);
+}
+
+bool mapped_file_open(struct mapped_file *file, int fd, size_t size)
+{
+    static pthread_once_t guard_once = PTHREAD_ONCE_INIT;
+    pthread_once(&guard_once, install_guard);
+    /* Only a shared mapping can be duplicated once its descriptor is closed. */
+    void *bytes = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
+    if (bytes == MAP_FAILED)
+        return false;
+    *file = (struct mapped_file){bytes, size};
+    return true;
+}
+
+bool mapped_file_open_copy(struct mapped_file *file, const void *bytes, size_t size)
+{
+    void *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (copy == MAP_FAILED)
+        return false;
+    *file = (struct mapped_file){memcpy(copy, bytes, size), size};
+    return true;
+}
+
+bool mapped_file_open_view(struct mapped_file *view, const struct mapped_file *file,
+                           size_t writable_offset, size_t writable_size, size_t spare)
+{
+    size_t size = roundup(file->size, page_size()) + spare;
+    uint8_t *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (bytes == MAP_FAILED)
+        return false;
+    size_t first = writable_offset & ~(page_size() - 1);
+    size_t length = MIN(roundup(writable_offset + writable_size, page_size()), file->size) - first;
+    if (mremap(file->bytes, 0, file->size, MREMAP_MAYMOVE | MREMAP_FIXED, bytes) == MAP_FAILED ||
+        !replace_with_zeros(bytes + first, length)) {
+        munmap(bytes, size);
+        return false;
+    }
+    memcpy(bytes + first, file->bytes + first, length);
+    *view = (struct mapped_file){bytes, size};
+    return true;
+}
+
+void mapped_file_close(struct mapped_file *file)
+{
+    if (file->bytes)
+        munmap(file->bytes, file->size);
+    *file = (struct mapped_file){0};
+}
+
+void mapped_file_trim(const struct mapped_file *file)
+{
+    madvise(file->bytes, file->size, MADV_DONTNEED);
+}

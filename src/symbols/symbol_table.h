@@ -1,0 +1,32 @@
+/* The functions of a binary, by address and by name. Not thread-safe. */
+#pragma once
+
+#include "symbols/binary.h"
+
+struct symbol {
+    uint64_t address; /* binary_address_to_offset() gives the file offset, as uprobes want it */
+    const char *name; /* mangled and untrusted; NULL for stripped code that only CFI delimits */
+    uint32_t size;
+    bool is_resolver : 1; /* an IFUNC: it only chooses the code that calls to this name reach */
+    bool is_stub : 1;     /* a PLT entry, named `function@plt` */
+    bool is_local : 1;
+    bool is_weak : 1;
+    bool is_outdated : 1; /* an old version, kept for old programs */
+};
+
+struct symbol_table;
+
+/* Reads the binary and its debug file. Never fails. The binary must outlive the table. */
+struct symbol_table *symbol_table_new(struct binary *binary);
+void symbol_table_free(struct symbol_table *table);
+
+/* The function that holds this address, under its public name. Names last as long as the table. */
+bool symbol_table_lookup(struct symbol_table *table, uint64_t address, struct symbol *symbol);
+
+/*
+ * Visits, in order of address, the functions that have a name matching the glob: mangled, or
+ * demangled with or without parameters. Of several matching aliases it gives one, and it gives no
+ * stubs. Start with *position at 0, until it returns NULL.
+ */
+const struct symbol *symbol_table_next_match(const struct symbol_table *table, const char *glob,
+                                             size_t *position);

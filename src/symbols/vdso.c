@@ -1,0 +1,34 @@
+#include "symbols/vdso.h"
+
+#include "base/alloc.h"
+#include "base/number.h"
+
+#include <link.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <sys/uio.h>
+
+enum { SIZE_LIMIT = 1024 * 1024 };
+
+static const struct binary_home HOME = {"", "[vdso]"};
+
+struct binary *vdso_open_own(void)
+{
+    const ElfW(Ehdr) *header = (const ElfW(Ehdr) *)getauxval(AT_SYSINFO_EHDR);
+    if (!header)
+        return NULL;
+    /* The section headers come last. */
+    size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
+    return binary_open_memory(header, size, &HOME, NULL);
+}
+
+struct binary *vdso_open_in_process(pid_t pid, uint64_t start, uint64_t end)
+{
+    size_t size = MIN(end - start, SIZE_LIMIT);
+    struct iovec ours = {xmalloc(size), size}, theirs = {(void *)(uintptr_t)start, size};
+    struct binary *binary = NULL;
+    if (process_vm_readv(pid, &ours, 1, &theirs, 1, 0) == (ssize_t)size)
+        binary = binary_open_memory(ours.iov_base, size, &HOME, NULL);
+    free(ours.iov_base);
+    return binary;
+}
