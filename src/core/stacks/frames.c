@@ -1,0 +1,72 @@
+#include "core/stacks/frames.h"
+
+void frames_free(struct frames *frames)
+{
+    vec_for_each (rules, &frames->rules)
+        rule_table_free(rules->table);
+    vec_free(&frames->rules);
+    vec_free(&frames->list);
+}
+
+static struct rule_table *rules_of(struct frames *frames, struct module *module)
+{
+    vec_extend(&frames->rules, (size_t)module->id + 1, 0);
+    struct module_rules *rules = &frames->rules.items[module->id];
+    if (!rules->tried) {
+        struct profile *profile = frames->profile;
+        struct binary *binary = module_binary(module, &profile->origin, profile->notices);
+        rules->table = binary ? rule_table_new(binary) : NULL;
+        rules->tried = true;
+    }
+    return rules->table;
+}
+
+static struct code_region find_region(void *context, uint64_t address)
+{
+    struct frames *frames = context;
+    const struct mapping *mapping = frames->process ? process_find(frames->process, address) : NULL;
+    if (!mapping)
+        return (struct code_region){.id = frames->profile->unmapped->id};
+
+    struct module *module = mapping->module;
+    struct code_region region = {REGION_GENERATED, module->id, mapping->start, mapping->end,
+                                 mapping->file_offset};
+    if (module->kind == MODULE_FILE || module->kind == MODULE_VDSO) {
+        region.rules = rules_of(frames, module);
+        region.kind = region.rules ? REGION_BINARY : REGION_NO_BINARY;
+    }
+    return region;
+}
+
+struct code_map frames_code_map(struct frames *frames)
+{
+    return (struct code_map){find_region, frames};
+}
+
+static void add_frame(struct frames *frames, const struct process *process,
+                      const struct module *otherwise, uint64_t address, bool is_return)
+{
+    const struct mapping *mapping = process ? process_find(process, address - is_return) : NULL;
+    struct frame frame = {address, otherwise->id, is_return};
+    if (mapping) {
+        frame.offset = address - mapping->start + mapping->file_offset;
+        frame.module = mapping->module->id;
+    }
+    if (!frames_are_full(frames))
+        vec_push(&frames->list, frame);
+}
+
+void frames_add_kernel(struct frames *frames, uint64_t address, bool is_return)
+{
+    add_frame(frames, frames->kernel, frames->profile->kernel, address, is_return);
+}
+
+void frames_add_user(struct frames *frames, uint64_t address, bool is_return)
+{
+    add_frame(frames, frames->process, frames->profile->unmapped, address, is_return);
+}
+
+void frames_add_unmapped(struct frames *frames, uint64_t address, bool is_return)
+{
+    add_frame(frames, NULL, frames->profile->unmapped, address, is_return);
+}

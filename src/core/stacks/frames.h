@@ -1,0 +1,42 @@
+/* The frames of the stack being built, and the code that they point into. */
+#pragma once
+
+#include "core/profile.h"
+#include "unwind/walk.h"
+
+struct frames {
+    VEC(struct frame) list; /* leaf first */
+
+    struct profile *profile;
+    const struct process *kernel;  /* may be NULL */
+    const struct process *process; /* the sample's; may be NULL */
+    VEC(struct module_rules {
+        bool tried;
+        struct rule_table *table;
+    }) rules; /* by module_id */
+};
+
+void frames_free(struct frames *frames);
+
+/* The code of whichever process `frames` is set to. Its regions' ids are module ids. */
+struct code_map frames_code_map(struct frames *frames);
+
+void frames_add_kernel(struct frames *frames, uint64_t address, bool is_return);
+void frames_add_user(struct frames *frames, uint64_t address, bool is_return);
+void frames_add_unmapped(struct frames *frames, uint64_t address, bool is_return);
+
+static inline struct frame frame_of_walk(const struct walk *walk)
+{
+    return (struct frame){walk_offset(walk), walk->region.id, walk->is_return};
+}
+
+static inline void frames_add_current(struct frames *frames, const struct walk *walk)
+{
+    vec_push(&frames->list, frame_of_walk(walk));
+}
+
+/* One place stays free for the [truncated] root. */
+static inline bool frames_are_full(const struct frames *frames)
+{
+    return frames->list.count >= STACK_DEPTH_LIMIT - 1;
+}

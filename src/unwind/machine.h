@@ -1,0 +1,56 @@
+/* What the unwinder must know of an instruction set. src/unwind/arch has a file for each. */
+#pragma once
+
+#include "base/arch.h"
+#include "unwind/instruction.h"
+#include "unwind/registers.h"
+
+enum { NO_REGISTER = UINT8_MAX };
+
+/* The code that a signal handler returns to, and where it finds the interrupted registers. */
+struct signal_return {
+    const char *code;
+    size_t code_size;
+    int32_t offset;       /* of the first register, from the stack pointer */
+    const uint8_t *order; /* a register or NO_REGISTER for each word */
+    size_t count;
+};
+
+struct machine {
+    enum arch arch;
+    uint8_t word_size;
+    uint8_t sp, fp;
+    uint8_t link;           /* NO_REGISTER if a call pushes its return address */
+    uint8_t call_alignment; /* of the stack pointer at a call, in all code */
+    uint8_t instruction_alignment;
+    uint64_t general, callee_saved; /* sets of REGISTER_BIT */
+
+    const uint8_t *perf_order; /* a register or NO_REGISTER for each bit of perf's mask */
+    size_t perf_count;
+
+    const struct signal_return *signal_returns;
+    size_t signal_return_count;
+
+    /* False if the bytes are cut short, or are no instruction that ptop knows the size of. */
+    bool (*decode)(const uint8_t *bytes, size_t size, struct instruction *instruction);
+
+    /* The bits of a code pointer that are its address and not a signature, given some sp. */
+    uint64_t (*address_mask)(uint64_t sp);
+};
+
+extern const struct machine machine_x86_64, machine_i386, machine_aarch64;
+
+/* NULL for code that ptop cannot unwind. */
+const struct machine *machine_of(enum arch arch);
+
+/* The same for a thread under a kernel of `arch`, given its PERF_SAMPLE_REGS_ABI_*. */
+const struct machine *machine_of_thread(enum arch arch, uint64_t abi);
+
+/* `words` has one for each bit of `mask`. False without a program counter and a stack pointer. */
+bool machine_load_registers(const struct machine *machine, uint64_t mask, const void *words,
+                            struct registers *registers);
+
+static inline bool machine_has_link(const struct machine *machine)
+{
+    return machine->link != NO_REGISTER;
+}

@@ -1,0 +1,54 @@
+#include "unwind/rule.h"
+
+const struct recovery *rule_recovery_of(const struct rule *rule, unsigned target)
+{
+    for (size_t i = 0; i < rule->saved_count; i++)
+        if (rule->saved[i].target == target)
+            return &rule->saved[i];
+    return NULL;
+}
+
+void rule_use_frame_pointer(struct rule *rule, const struct machine *machine)
+{
+    rule->kind = RULE_FRAME_POINTER;
+    rule->has_frame_record = true;
+    rule->cfa = recovery_value(machine->fp, 2 * machine->word_size);
+    rule->return_address = recovery_stored(machine->fp, machine->word_size);
+    rule_save(rule, machine->fp, recovery_stored(machine->fp, 0));
+}
+
+void rule_use_signal_context(struct rule *rule, const struct machine *machine,
+                             const struct signal_return *layout)
+{
+    rule->kind = RULE_SIGNAL;
+    for (size_t i = 0; i < layout->count; i++) {
+        struct recovery slot =
+            recovery_stored(machine->sp, layout->offset + (int64_t)i * machine->word_size);
+        if (layout->order[i] == REGISTER_PC)
+            rule->return_address = slot;
+        else if (layout->order[i] == machine->sp)
+            rule->cfa = slot;
+        else if (layout->order[i] != NO_REGISTER)
+            rule_save(rule, layout->order[i], slot);
+    }
+}
+
+void rule_detect_frame_record(struct rule *rule, const struct machine *machine)
+{
+    const struct recovery *fp = rule_recovery_of(rule, machine->fp);
+    const struct recovery *return_address = &rule->return_address;
+    if (!fp || !fp->is_in_memory || !return_address->is_in_memory || rule->kind == RULE_SIGNAL)
+        return;
+
+    /* A realigned frame: gcc puts a copy of the return address above the saved fp. */
+    if (fp->base == machine->fp) {
+        rule->has_frame_record = fp->offset == 0 && rule->cfa.base == machine->fp;
+        return;
+    }
+    bool is_pair = fp->base == BASE_CFA && return_address->base == BASE_CFA &&
+                   return_address->offset == (int64_t)fp->offset + machine->word_size;
+    if (rule->cfa.base == machine->fp)
+        rule->has_frame_record = is_pair && rule->cfa.offset == -(int64_t)fp->offset;
+    else /* On Arm the CFA stays relative to sp though the record is linked in. */
+        rule->has_frame_record = is_pair && machine_has_link(machine);
+}

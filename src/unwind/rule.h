@@ -1,0 +1,66 @@
+/* How to get from the registers at one address to the caller's. */
+#pragma once
+
+#include "unwind/machine.h"
+
+/* Bases beside the registers. The CFA is the caller's stack pointer just before its call. */
+enum { BASE_CFA = REGISTER_COUNT, BASE_EXPRESSION };
+
+/* `base` plus `offset`, or the word stored at that address. */
+struct recovery {
+    const struct expression *expression; /* for BASE_EXPRESSION */
+    int32_t offset;
+    uint8_t base;
+    bool is_in_memory;
+    uint16_t target; /* the register that it recovers; wide, so that there is no padding to hash */
+};
+
+enum rule_kind {
+    RULE_NONE,
+    RULE_OUTERMOST,     /* a thread starts here */
+    RULE_EXACT,         /* from the compiler's tables */
+    RULE_SIGNAL,        /* exact too, and leads to an interrupted instruction rather than a call */
+    RULE_SCANNED,       /* read from the instructions */
+    RULE_FRAME_POINTER, /* nothing is known but that the code probably keeps one */
+};
+
+struct rule {
+    enum rule_kind kind;
+    bool has_frame_record; /* fp points at the caller's fp and this frame's return address */
+    bool follows_call;     /* the address is one that a call could return to */
+    uint16_t saved_count;
+    struct recovery cfa, return_address;
+    struct recovery saved[REGISTER_COUNT]; /* a stored rule ends after `saved_count` of them */
+};
+
+static inline size_t rule_size(const struct rule *rule)
+{
+    return offsetof(struct rule, saved) + rule->saved_count * sizeof *rule->saved;
+}
+
+static inline struct recovery recovery_value(uint8_t base, int64_t offset)
+{
+    return (struct recovery){.base = base, .offset = (int32_t)offset};
+}
+
+static inline struct recovery recovery_stored(uint8_t base, int64_t offset)
+{
+    return (struct recovery){.base = base, .offset = (int32_t)offset, .is_in_memory = true};
+}
+
+static inline void rule_save(struct rule *rule, unsigned target, struct recovery recovery)
+{
+    recovery.target = (uint16_t)target;
+    rule->saved[rule->saved_count++] = recovery;
+}
+
+/* NULL if the frame leaves that register as it is. */
+const struct recovery *rule_recovery_of(const struct rule *rule, unsigned target);
+
+/* These two fill a zeroed rule. */
+void rule_use_frame_pointer(struct rule *rule, const struct machine *machine);
+void rule_use_signal_context(struct rule *rule, const struct machine *machine,
+                             const struct signal_return *layout);
+
+/* Works `has_frame_record` out from the recoveries. */
+void rule_detect_frame_record(struct rule *rule, const struct machine *machine);

@@ -1,0 +1,145 @@
+#include "unwind/rule_table.h"
+
+#include "base/alloc.h"
+#include "base/arena.h"
+#include "base/hash.h"
+#include "base/vec.h"
+#include "unwind/cfi.h"
+#include "unwind/code_scan.h"
+
+#include <gelf.h>
+
+struct rule_table {
+    struct u64_map by_offset; /* twice the offset, plus one for a return address */
+    struct u64_map thread_starts;
+    struct code code;
+    struct cfi *cfi;
+    uint64_t entry;
+
+    /* Most addresses share a few hundred rules, which then stay in the processor's cache. */
+    struct arena arena;
+    VEC(const struct rule *) distinct;
+    struct id_index distinct_index;
+};
+
+struct rule_table *rule_table_new(struct binary *binary)
+{
+    const struct machine *machine = machine_of(binary_arch(binary));
+    if (!machine)
+        return NULL;
+    struct rule_table *table = xcalloc(1, sizeof *table);
+    table->code = (struct code){machine, binary};
+    table->cfi = cfi_open(binary, machine);
+
+    Elf *elf = binary_new_elf(binary);
+    GElf_Ehdr header;
+    if (gelf_getehdr(elf, &header))
+        table->entry = header.e_entry;
+    elf_end(elf);
+    return table;
+}
+
+void rule_table_free(struct rule_table *table)
+{
+    if (!table)
+        return;
+    u64_map_free(&table->by_offset);
+    u64_map_free(&table->thread_starts);
+    cfi_close(table->cfi);
+    arena_free(&table->arena);
+    vec_free(&table->distinct);
+    id_index_free(&table->distinct_index);
+    free(table);
+}
+
+const struct machine *rule_table_machine(const struct rule_table *table)
+{
+    return table->code.machine;
+}
+
+const struct binary *rule_table_binary(const struct rule_table *table)
+{
+    return table->code.binary;
+}
+
+static void infer_rule(struct rule_table *table, uint64_t address, bool is_return,
+                       struct rule *rule)
+{
+    const struct code *code = &table->code;
+    if (code_is_entry(code, table->entry, address - is_return))
+        rule->kind = RULE_OUTERMOST;
+    else if (code_scan_rule(code, address, is_return, rule))
+        return;
+    else if (code_sets_frame_pointer(code, address))
+        rule_use_frame_pointer(rule, code->machine);
+    if (is_return && code_is_musl_thread_start(code, address) && rule->kind == RULE_NONE)
+        rule->kind = RULE_OUTERMOST;
+}
+
+static void make_rule(struct rule_table *table, uint64_t address, bool is_return, struct rule *rule)
+{
+    const struct signal_return *layout = code_signal_return(&table->code, address);
+    if (layout) {
+        rule_use_signal_context(rule, table->code.machine, layout);
+        return;
+    }
+    /* A call can be a function's last instruction, so its return address can be in the next. */
+    uint64_t inside = address - is_return;
+    if (!cfi_find_rule(table->cfi, inside, rule) && !cfi_find_debug_rule(table->cfi, inside, rule))
+        infer_rule(table, address, is_return, rule);
+    rule->follows_call = is_return && code_follows_call(&table->code, address);
+}
+
+static const struct rule *intern_rule(struct rule_table *table, const struct rule *rule)
+{
+    size_t size = rule_size(rule);
+    uint64_t hash = hash_bytes(rule, size);
+    id_index_for_each (id, &table->distinct_index, hash) {
+        const struct rule *known = table->distinct.items[id];
+        if (rule_size(known) == size && memcmp(known, rule, size) == 0)
+            return known;
+    }
+    const struct rule *copy = memcpy(arena_alloc(&table->arena, size), rule, size);
+    id_index_add(&table->distinct_index, hash, (uint32_t)table->distinct.count);
+    vec_push(&table->distinct, copy);
+    return copy;
+}
+
+static bool offset_to_address(const struct rule_table *table, uint64_t offset, bool is_return,
+                              uint64_t *address)
+{
+    if (!binary_offset_to_address(table->code.binary, offset - is_return, address))
+        return false;
+    *address += is_return;
+    return true;
+}
+
+__attribute__((noinline)) static const struct rule *add_rule(struct rule_table *table,
+                                                             uint64_t offset, bool is_return)
+{
+    struct rule rule = {0};
+    uint64_t address;
+    if (offset_to_address(table, offset, is_return, &address))
+        make_rule(table, address, is_return, &rule);
+    const struct rule *stored = intern_rule(table, &rule);
+    u64_map_put_pointer(&table->by_offset, 2 * offset + is_return, stored);
+    return stored;
+}
+
+const struct rule *rule_table_find(struct rule_table *table, uint64_t offset, bool is_return)
+{
+    const struct rule *rule = u64_map_get_pointer(&table->by_offset, 2 * offset + is_return);
+    return rule ? rule : add_rule(table, offset, is_return);
+}
+
+bool rule_table_starts_thread(struct rule_table *table, uint64_t offset)
+{
+    const uint64_t *known = u64_map_find(&table->thread_starts, offset);
+    if (known)
+        return *known;
+    uint64_t address;
+    bool starts = offset_to_address(table, offset, true, &address) &&
+                  code_is_glibc_thread_start(&table->code, address);
+    *u64_map_insert(&table->thread_starts, offset) = starts;
+    return starts;
+}

@@ -1,0 +1,186 @@
+#include "unwind/walk.h"
+
+#include "unwind/expression.h"
+
+static const struct rule NO_RULE = {.kind = RULE_NONE};
+
+void walk_begin(struct walk *walk, const struct machine *machine, struct code_map map,
+                const struct registers *registers, const void *stack, size_t stack_size)
+{
+    uint64_t sp = registers->values[machine->sp];
+    walk->machine = machine;
+    walk->map = map;
+    walk->stack = (struct stack_dump){sp, stack, stack_size, machine->word_size};
+    walk->address_mask = machine->address_mask(sp);
+    walk->registers = *registers;
+    walk->region = (struct code_region){0};
+    memset(&walk->frame_pointer_rule, 0, offsetof(struct rule, saved));
+    rule_use_frame_pointer(&walk->frame_pointer_rule, machine);
+    walk_enter(walk, registers->values[REGISTER_PC], false);
+}
+
+void walk_enter(struct walk *walk, uint64_t pc, bool is_return)
+{
+    struct code_region *region = &walk->region;
+    pc &= walk->address_mask;
+    if (pc - is_return - region->start >= region->end - region->start) {
+        *region = walk->map.find(walk->map.context, pc - is_return);
+        if (region->kind == REGION_BINARY && rule_table_machine(region->rules) != walk->machine)
+            region->kind = REGION_NO_BINARY;
+    }
+    registers_set(&walk->registers, REGISTER_PC, pc);
+    walk->is_return = is_return;
+    if (region->kind == REGION_BINARY)
+        walk->rule = rule_table_find(region->rules, walk_offset(walk), is_return);
+    else
+        walk->rule = region->kind == REGION_GENERATED ? &walk->frame_pointer_rule : &NO_RULE;
+}
+
+bool walk_is_plausible(const struct walk *walk)
+{
+    if (walk->region.kind != REGION_BINARY)
+        return walk->region.kind != REGION_UNMAPPED;
+    return walk->rule->follows_call || walk->rule->kind == RULE_SIGNAL ||
+           walk->rule->kind == RULE_OUTERMOST;
+}
+
+static enum step evaluate(struct walk *walk, const struct expression *expression, uint64_t cfa,
+                          uint64_t *value)
+{
+    /* On x86 the program counter's number follows the general registers. */
+    struct expression_input input = {&walk->registers, &walk->stack, cfa,
+                                     (uint8_t)__builtin_popcountll(walk->machine->general)};
+    enum expression_result result = expression_evaluate(expression, &input, value);
+    if (result == EXPRESSION_OUTSIDE_DUMP) {
+        walk->unreadable = *value;
+        return STEP_OUTSIDE_DUMP;
+    }
+    return result == EXPRESSION_OK ? STEP_TAKEN : STEP_NO_RULE;
+}
+
+static inline enum step recover(struct walk *walk, const struct recovery *recovery, uint64_t cfa,
+                                uint64_t *value)
+{
+    uint64_t result = cfa;
+    if (recovery->base == BASE_EXPRESSION) {
+        uint64_t computed;
+        enum step step = evaluate(walk, recovery->expression, cfa, &computed);
+        if (step != STEP_TAKEN)
+            return step;
+        result = computed;
+    } else if (recovery->base != BASE_CFA) {
+        if (!registers_have(&walk->registers, recovery->base))
+            return STEP_NO_RULE;
+        result = walk->registers.values[recovery->base];
+    }
+    *value = result += (uint64_t)(int64_t)recovery->offset;
+    if (!recovery->is_in_memory || stack_dump_read(&walk->stack, result, value))
+        return STEP_TAKEN;
+    walk->unreadable = result;
+    return STEP_OUTSIDE_DUMP;
+}
+
+static enum step find_cfa(struct walk *walk, uint64_t *cfa)
+{
+    const struct rule *rule = walk->rule;
+    const struct machine *machine = walk->machine;
+    enum step step = recover(walk, &rule->cfa, 0, cfa);
+    if (step != STEP_NO_RULE || !rule->has_frame_record || rule->cfa.base != machine->sp ||
+        !registers_have(&walk->registers, machine->fp))
+        return step;
+    /* The step before lost the stack pointer, but the rule says where the frame record lies. */
+    *cfa =
+        walk->registers.values[machine->fp] - (uint64_t)rule_recovery_of(rule, machine->fp)->offset;
+    return STEP_TAKEN;
+}
+
+/* A caller lies further up the same stack, which also ends any loop. */
+static bool is_progress(const struct walk *walk, uint64_t cfa)
+{
+    const struct machine *machine = walk->machine;
+    if (walk->rule->kind == RULE_SIGNAL)
+        return true;
+    uint64_t sp = walk->registers.values[machine->sp]; /* a lower bound if it is not known */
+    if (walk->rule->kind == RULE_FRAME_POINTER)
+        return cfa % machine->word_size == 0 && cfa >= sp + 2 * (uint64_t)machine->word_size;
+    return cfa > sp || (cfa == sp && !walk->is_return);
+}
+
+/* The values that a step changes. */
+struct restored {
+    uint64_t known;
+    uint64_t values[REGISTER_COUNT]; /* in the order of the rule's `saved` */
+};
+
+static void restore_registers(struct walk *walk, uint64_t cfa, struct restored *restored)
+{
+    const struct machine *machine = walk->machine;
+    const struct rule *rule = walk->rule;
+    const struct registers *registers = &walk->registers;
+    bool is_exact = rule->kind == RULE_EXACT || rule->kind == RULE_SIGNAL;
+    uint64_t known =
+        registers->known & (is_exact ? machine->callee_saved : REGISTER_BIT(machine->fp));
+
+    for (size_t i = 0; i < rule->saved_count; i++) {
+        unsigned target = rule->saved[i].target;
+        enum step step = recover(walk, &rule->saved[i], cfa, &restored->values[i]);
+        if (step == STEP_TAKEN) {
+            known |= REGISTER_BIT(target);
+            continue;
+        }
+        restored->values[i] = registers->values[target];
+        /* CFI goes on naming a slot after an epilogue has popped it into its register. */
+        if (step != STEP_OUTSIDE_DUMP || walk->is_return || walk->unreadable >= walk->stack.start)
+            known &= ~REGISTER_BIT(target);
+    }
+    /* With a link register, the frame record can lie anywhere in its frame. */
+    if (rule->kind != RULE_FRAME_POINTER || !machine_has_link(machine))
+        known |= REGISTER_BIT(machine->sp);
+    restored->known = known | REGISTER_BIT(REGISTER_PC);
+}
+
+static enum step enter_caller(struct walk *walk, uint64_t cfa, uint64_t return_address)
+{
+    const struct rule *rule = walk->rule;
+    struct restored restored;
+    restore_registers(walk, cfa, &restored);
+
+    uint64_t pc = walk_pc(walk);
+    bool was_return = walk->is_return;
+    bool is_exact = rule->kind == RULE_EXACT || rule->kind == RULE_SIGNAL;
+    walk_enter(walk, return_address, rule->kind != RULE_SIGNAL);
+    if (is_exact ? walk->region.kind == REGION_UNMAPPED : !walk_is_plausible(walk)) {
+        walk_enter(walk, pc, was_return);
+        return is_exact ? STEP_BAD_ADDRESS : STEP_NO_RULE;
+    }
+    walk->registers.known = restored.known;
+    walk->registers.values[walk->machine->sp] = cfa;
+    for (size_t i = 0; i < rule->saved_count; i++)
+        walk->registers.values[rule->saved[i].target] = restored.values[i];
+    return STEP_TAKEN;
+}
+
+static enum step step_without_rule(const struct walk *walk)
+{
+    if (walk->rule->kind == RULE_OUTERMOST)
+        return STEP_OUTERMOST;
+    if (walk->region.kind == REGION_UNMAPPED)
+        return STEP_BAD_ADDRESS;
+    return walk->region.kind == REGION_NO_BINARY ? STEP_NO_BINARY : STEP_NO_RULE;
+}
+
+enum step walk_step(struct walk *walk)
+{
+    const struct rule *rule = walk->rule;
+    if (rule->kind == RULE_NONE || rule->kind == RULE_OUTERMOST)
+        return step_without_rule(walk);
+
+    uint64_t cfa, return_address;
+    enum step step = find_cfa(walk, &cfa);
+    if (step != STEP_TAKEN)
+        return step;
+    if (!is_progress(walk, cfa))
+        return STEP_NO_RULE;
+    step = recover(walk, &rule->return_address, cfa, &return_address);
+    return step == STEP_TAKEN ? enter_caller(walk, cfa, return_address) : step;
+}

@@ -1,0 +1,83 @@
+/*
+ * Walks a stack one frame at a time: a pure function of the code, the registers and the stack's
+ * bytes. The state is open, so a caller that knows better can set the registers of the next frame
+ * itself and call walk_enter().
+ */
+#pragma once
+
+#include "unwind/rule_table.h"
+
+enum region_kind {
+    REGION_UNMAPPED,
+    REGION_BINARY,
+    REGION_NO_BINARY, /* mapped from a file that is not at hand */
+    REGION_GENERATED, /* JIT code and the like */
+};
+
+/* One executable mapping. */
+struct code_region {
+    enum region_kind kind;
+    uint32_t id; /* the map's own, for whatever is mapped */
+    uint64_t start, end, file_offset;
+    struct rule_table *rules; /* for REGION_BINARY */
+};
+
+struct code_map {
+    /* An unmapped address gets an empty region at 0. */
+    struct code_region (*find)(void *context, uint64_t address);
+    void *context;
+};
+
+static inline uint64_t code_region_offset(const struct code_region *region, uint64_t address)
+{
+    return address - region->start + region->file_offset;
+}
+
+struct walk {
+    const struct machine *machine;
+    struct code_map map;
+    struct stack_dump stack;
+    uint64_t address_mask;
+
+    /* The current frame. */
+    struct registers registers;
+    bool is_return; /* the program counter is a return address, not an interrupted instruction */
+    struct code_region region;
+    const struct rule *rule;
+
+    uint64_t unreadable; /* after STEP_OUTSIDE_DUMP, the address that was needed */
+    struct rule frame_pointer_rule;
+};
+
+/* After any but the first, the walk is still at the same frame. */
+enum step {
+    STEP_TAKEN,
+    STEP_OUTERMOST,
+    STEP_OUTSIDE_DUMP,
+    STEP_NO_RULE,
+    STEP_NO_BINARY,
+    STEP_BAD_ADDRESS,
+};
+
+/* Starts at the registers' program counter. `stack` holds the bytes from their stack pointer up. */
+void walk_begin(struct walk *walk, const struct machine *machine, struct code_map map,
+                const struct registers *registers, const void *stack, size_t stack_size);
+
+/* Moves to the caller. */
+enum step walk_step(struct walk *walk);
+
+/* Makes `pc` the current frame, and looks its region and rule up. The other registers stay. */
+void walk_enter(struct walk *walk, uint64_t pc, bool is_return);
+
+/* Whether a return address that no exact rule vouches for can be one, as far as the code tells. */
+bool walk_is_plausible(const struct walk *walk);
+
+static inline uint64_t walk_pc(const struct walk *walk)
+{
+    return walk->registers.values[REGISTER_PC];
+}
+
+static inline uint64_t walk_offset(const struct walk *walk)
+{
+    return code_region_offset(&walk->region, walk_pc(walk));
+}
