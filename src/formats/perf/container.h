@@ -5,6 +5,8 @@
 #include "formats/perf/event_table.h"
 #include "formats/perf/layout.h"
 
+#include <stdio.h>
+
 struct container {
     struct byte_stream *stream;
     bool is_pipe;

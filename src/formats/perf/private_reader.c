@@ -1,7 +1,7 @@
 #include "formats/perf/private_reader.h"
 
 #include "base/alloc.h"
-#include "base/number.h"
+#include "base/buffer.h"
 #include "formats/perf/feature_reader.h"
 #include "formats/perf/private_format.h"
 

@@ -79,7 +79,7 @@ static void write_preamble(struct buffer *out)
     encode_u32(out, 0); /* ftrace's own events */
 }
 
-void tracing_data_write(const struct profile *profile, struct buffer *out)
+void tracing_data_write(struct profile *profile, struct buffer *out)
 {
     uint32_t count = 0;
     vec_for_each (event, &profile->events)
