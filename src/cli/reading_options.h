@@ -1,0 +1,18 @@
+/* perf's spellings that `report`, `script` and `diff` share, and the views that they print. */
+#pragma once
+
+#include "cli/shared_options.h"
+
+/* -c -d -f and their long forms, into a struct view_request. */
+extern const struct option_spec reading_option_specs[];
+
+/* Takes a lone operand as the input, where -i did not name one. The default is perf.data. */
+bool reading_choose_input(const char **input, const struct operands *operands, struct error *error);
+
+/* A current view of one event, under the request's other options. Hold the profile's lock. */
+struct view *reading_view_of(struct profile *profile, const struct view_request *request,
+                             event_id event, struct error *error);
+
+/* Sets `event` to the one that --event names, or to NO_ID without that flag. */
+bool reading_chosen_event(struct profile *profile, const struct view_request *request,
+                          event_id *event, struct error *error);

@@ -1,0 +1,226 @@
+#include "formats/report/script.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "core/branches.h"
+#include "core/trace_format.h"
+#include "formats/report/script_line.h"
+
+#include <inttypes.h>
+
+#define FRAME_FIELDS (FIELD_IP | FIELD_SYM | FIELD_SYMOFF | FIELD_DSO)
+#define BRANCH_FIELDS (FIELD_BRSTACK | FIELD_BRSTACKSYM | FIELD_BRSTACKOFF)
+#define WEIGHT_SAMPLE_TYPES (PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT)
+
+enum { THREAD_NAME_WIDTH = 16 };
+
+struct script_printer {
+    struct profile *profile;
+    struct script_options options;
+    VEC(struct trace_format *) formats; /* by event; NULL where there is none */
+    size_t event_width;
+    VEC(location_id) stack;
+    struct buffer text;
+};
+
+struct script_printer *script_printer_new(struct profile *profile,
+                                          const struct script_options *options)
+{
+    struct script_printer *printer = xcalloc(1, sizeof *printer);
+    printer->profile = profile;
+    printer->options = *options;
+    return printer;
+}
+
+void script_printer_free(struct script_printer *printer)
+{
+    if (!printer)
+        return;
+    vec_for_each (format, &printer->formats)
+        trace_format_free(*format);
+    vec_free(&printer->formats);
+    vec_free(&printer->stack);
+    buffer_free(&printer->text);
+    free(printer);
+}
+
+bool script_printer_check(const struct script_printer *printer, struct error *error)
+{
+    const struct profile *profile = printer->profile;
+    uint64_t recorded = 0;
+    vec_for_each (event, &profile->events)
+        recorded |= event->attr.sample_type;
+    uint32_t lacking = (profile_has_branches(profile) ? 0 : BRANCH_FIELDS) |
+                       (recorded & PERF_SAMPLE_ADDR ? 0 : FIELD_ADDR) |
+                       (recorded & WEIGHT_SAMPLE_TYPES ? 0 : FIELD_WEIGHT) |
+                       (profile->origin.lacks_times ? FIELD_TIME : 0);
+    uint32_t missing = lacking & script_fields_named(&printer->options.fields);
+    if (!missing)
+        return true;
+    error_format(error, 0, false, "-F %s: these samples were recorded without it",
+                 script_field_name(missing));
+    error_add_hint(error, missing & BRANCH_FIELDS ? "Record with -b." : "Leave the field out.");
+    return false;
+}
+
+static void learn_events(struct script_printer *printer)
+{
+    while (printer->formats.count < printer->profile->events.count) {
+        const struct profile_event *event = &printer->profile->events.items[printer->formats.count];
+        printer->event_width = MAX(printer->event_width, strlen(event->name));
+        vec_push(&printer->formats,
+                 event->trace_format ? trace_format_parse(event->trace_format) : NULL);
+    }
+}
+
+static void append_right_aligned(struct buffer *text, const char *name, size_t width)
+{
+    for (size_t length = strlen(name); length < width; length++)
+        buffer_append_char(text, ' ');
+    text_append_printable(text, name);
+}
+
+static void append_thread(const struct script_line *line, bool has_stack)
+{
+    const struct thread *thread = line->thread;
+    if (line->fields & FIELD_COMM) {
+        append_right_aligned(line->text, *thread->name ? thread->name : "[unknown]",
+                             has_stack ? 0 : THREAD_NAME_WIDTH);
+        buffer_append_char(line->text, ' ');
+    }
+    if ((line->fields & FIELD_PID) && (line->fields & FIELD_TID))
+        buffer_printf(line->text, "%5d/%-5d ", thread->pid, thread->tid);
+    else if (line->fields & (FIELD_PID | FIELD_TID))
+        buffer_printf(line->text, "%5d ", line->fields & FIELD_PID ? thread->pid : thread->tid);
+    if ((line->fields & FIELD_CPU) && line->sample->cpu >= 0)
+        buffer_printf(line->text, "[%03d] ", line->sample->cpu);
+    else if (line->fields & FIELD_CPU)
+        buffer_append_text(line->text, "[-01] ");
+}
+
+/* K or U, by where the leaf is. */
+static void append_mode(const struct script_printer *printer, const struct script_line *line)
+{
+    const struct profile *profile = line->profile;
+    const char *mode = "";
+    if (printer->stack.count) {
+        struct location_names names = names_of(&profile->names, printer->stack.items[0]);
+        if (names.count)
+            mode = profile_function(profile, names.frames[0].function)->kind == CODE_KERNEL ? "K" : "U";
+    }
+    buffer_printf(line->text, "%-5s ", mode);
+}
+
+static void append_time(const struct script_printer *printer, const struct script_line *line)
+{
+    uint64_t time = line->sample->time;
+    if (printer->options.has_relative_times)
+        time -= MIN(time, printer->profile->first_time);
+    bool is_fine = printer->options.shows_nanoseconds;
+    buffer_printf(line->text, "%5" PRIu64 ".%0*" PRIu64 ": ", time / NS_PER_SECOND, is_fine ? 9 : 6,
+                  time % NS_PER_SECOND / (is_fine ? 1 : NS_PER_US));
+}
+
+static void append_payload(const struct script_line *line, struct trace_format *format)
+{
+    const struct sample_record *record = line->record;
+    if (!record)
+        return;
+    if ((line->fields & FIELD_TRACE) && format && record->raw)
+        trace_format_print(format, record->raw, record->raw_size, line->text);
+    if ((line->fields & FIELD_ADDR) && (record->fields & PERF_SAMPLE_ADDR))
+        buffer_printf(line->text, "%16" PRIx64, record->address);
+    if ((line->fields & FIELD_WEIGHT) && (record->fields & WEIGHT_SAMPLE_TYPES))
+        buffer_printf(line->text, "%16" PRIu64,
+                      record->fields & PERF_SAMPLE_WEIGHT ? record->weight
+                                                          : (uint32_t)record->weight);
+}
+
+static void append_stack(const struct script_printer *printer, const struct script_line *line)
+{
+    const struct script_options *options = &printer->options;
+    size_t count = printer->stack.count;
+    if (options->max_stack)
+        count = MIN(count, options->max_stack);
+    buffer_append_char(line->text, '\n');
+    for (size_t i = 0; i < count; i++)
+        script_append_stack_frame(line,
+                                  printer->stack.items[options->is_inverted ? count - 1 - i : i],
+                                  options->no_inline, options->is_inverted);
+}
+
+static uint32_t default_fields(const struct script_printer *printer, const struct sample *sample,
+                               const struct profile_event *event, bool has_stack)
+{
+    uint32_t fields = FIELD_COMM | FIELD_TID | FIELD_EVENT | FIELD_TRACE;
+    bool is_tracepoint = event->attr.type == PERF_TYPE_TRACEPOINT;
+    if (sample->cpu >= 0)
+        fields |= FIELD_CPU;
+    if (!printer->profile->origin.lacks_times)
+        fields |= FIELD_TIME;
+    if (!is_tracepoint || sample->weight != 1)
+        fields |= FIELD_PERIOD;
+    if (!is_tracepoint || has_stack)
+        fields |= FRAME_FIELDS;
+    if (event->attr.sample_type & PERF_SAMPLE_ADDR)
+        fields |= FIELD_ADDR;
+    return fields;
+}
+
+/* Fills the printer's stack, leaf first. Gives whether it is to be shown as a call graph. */
+static bool read_stack(struct script_printer *printer, const struct bucket *bucket)
+{
+    const struct profile *profile = printer->profile;
+    const struct stack_node *nodes = profile->stacks.nodes.items;
+    printer->stack.count = 0;
+    for (stack_id stack = bucket->stack; stack != STACK_EMPTY; stack = nodes[stack].caller)
+        vec_push(&printer->stack, nodes[stack].location);
+    uint64_t recorded = profile->events.items[bucket->event].attr.sample_type;
+    return !printer->options.hides_call_graph &&
+           (printer->stack.count > 1 || !recorded || (recorded & PERF_SAMPLE_CALLCHAIN));
+}
+
+void script_print_sample(struct script_printer *printer, uint64_t position, FILE *out)
+{
+    struct profile *profile = printer->profile;
+    const struct sample *sample = sample_log_at(&profile->log, position);
+    const struct bucket *bucket = &profile->buckets.items[sample->bucket];
+    const struct profile_event *event = &profile->events.items[bucket->event];
+    bool has_stack = read_stack(printer, bucket);
+    struct script_line line = {
+        .profile = profile,
+        .sample = sample,
+        .thread = &profile->threads.items[bucket->thread],
+        .record = sample_log_detail(&profile->log, position),
+        .fields = script_fields_of(&printer->options.fields, &event->attr,
+                                   default_fields(printer, sample, event, has_stack)),
+        .text = &printer->text,
+    };
+    learn_events(printer);
+    buffer_truncate(line.text, 0);
+    append_thread(&line, has_stack);
+    if (line.fields & FIELD_MISC)
+        append_mode(printer, &line);
+    if (line.fields & FIELD_TIME)
+        append_time(printer, &line);
+    if (line.fields & FIELD_PERIOD)
+        buffer_printf(line.text, "%10" PRIu64 " ", sample->weight);
+    if (line.fields & FIELD_EVENT) {
+        append_right_aligned(line.text, event->name, printer->event_width);
+        buffer_append_text(line.text, ": ");
+    }
+    append_payload(&line, printer->formats.items[bucket->event]);
+    /* Unlike perf, which prints nothing for it, a bare `sym` brings its address along. */
+    if (!(line.fields & FIELD_IP) && (line.fields & FIELD_SYM) &&
+        (script_fields_named(&printer->options.fields) & (FIELD_SYM | FIELD_ADDR)) == FIELD_SYM)
+        line.fields |= FIELD_IP;
+    if ((line.fields & FIELD_IP) && has_stack)
+        append_stack(printer, &line);
+    else if ((line.fields & FIELD_IP) && printer->stack.count)
+        script_append_leaf(&line, printer->stack.items[0]);
+    script_append_branches(&line);
+    buffer_append_char(line.text, '\n');
+    fwrite(line.text->data, 1, line.text->size, out);
+}

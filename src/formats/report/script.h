@@ -1,0 +1,26 @@
+/* Prints samples one at a time, in the layout of `perf script`. Hold the profile's lock. */
+#pragma once
+
+#include "core/profile.h"
+#include "formats/report/script_fields.h"
+
+#include <stdio.h>
+
+struct script_options {
+    struct script_fields fields;
+    bool shows_nanoseconds, has_relative_times, hides_call_graph;
+    bool no_inline;
+    bool is_inverted;   /* stacks run from the root to the leaf */
+    uint64_t max_stack; /* 0: no limit */
+};
+
+struct script_printer;
+
+struct script_printer *script_printer_new(struct profile *profile,
+                                          const struct script_options *options);
+void script_printer_free(struct script_printer *printer);
+
+/* Fails if no event has the data for a field that was asked for. */
+bool script_printer_check(const struct script_printer *printer, struct error *error);
+
+void script_print_sample(struct script_printer *printer, uint64_t position, FILE *out);

@@ -1,0 +1,24 @@
+/* The addresses in a sample as `script` prints them: its stack, and its branches. */
+#pragma once
+
+#include "base/buffer.h"
+#include "core/profile.h"
+
+/* One sample being printed. */
+struct script_line {
+    struct profile *profile;
+    const struct sample *sample;
+    const struct thread *thread;
+    const struct sample_record *record; /* NULL if it has no payload */
+    uint32_t fields;
+    struct buffer *text;
+};
+
+/* A line for each function of the location, innermost first unless inverted. */
+void script_append_stack_frame(const struct script_line *line, location_id location,
+                               bool no_inline, bool is_inverted);
+
+/* For a sample without a call graph: the address and its function, on the sample's own line. */
+void script_append_leaf(const struct script_line *line, location_id location);
+
+void script_append_branches(const struct script_line *line);
