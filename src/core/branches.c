@@ -48,9 +48,9 @@ static const struct mapping *mapping_at(const struct process *process, uint64_t 
 
 static const struct process *kernel_process(const struct profile *profile)
 {
-    vec_for_each (process, &profile->processes)
-        if ((*process)->pid == -1)
-            return *process;
+    for (size_t i = 0; i < profile->processes.count; i++)
+        if (profile->processes.items[i]->pid == -1)
+            return profile->processes.items[i];
     return NULL;
 }
 
@@ -80,10 +80,12 @@ void branches_locate(struct profile *profile, const struct sample *sample,
 
 bool profile_has_branches(const struct profile *profile)
 {
-    vec_for_each (event, &profile->events)
-        if ((event->attr.sample_type & PERF_SAMPLE_BRANCH_STACK) &&
-            !is_call_stack(event->attr.branch_sample_type))
+    for (size_t i = 0; i < profile->events.count; i++) {
+        const struct perf_event_attr *attr = &profile->events.items[i].attr;
+        if ((attr->sample_type & PERF_SAMPLE_BRANCH_STACK) &&
+            !is_call_stack(attr->branch_sample_type))
             return true;
+    }
     return false;
 }
 

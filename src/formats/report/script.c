@@ -50,8 +50,8 @@ bool script_printer_check(const struct script_printer *printer, struct error *er
 {
     const struct profile *profile = printer->profile;
     uint64_t recorded = 0;
-    vec_for_each (event, &profile->events)
-        recorded |= event->attr.sample_type;
+    for (size_t i = 0; i < profile->events.count; i++)
+        recorded |= profile->events.items[i].attr.sample_type;
     uint32_t lacking = (profile_has_branches(profile) ? 0 : BRANCH_FIELDS) |
                        (recorded & PERF_SAMPLE_ADDR ? 0 : FIELD_ADDR) |
                        (recorded & WEIGHT_SAMPLE_TYPES ? 0 : FIELD_WEIGHT) |

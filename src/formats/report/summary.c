@@ -20,7 +20,8 @@ void summary_print_header(const struct profile *profile, FILE *out)
 {
     bool lists_events = false;
     fputs("# ========\n", out);
-    vec_for_each (fact, &profile->origin.facts) {
+    for (size_t i = 0; i < profile->origin.facts.count; i++) {
+        const struct origin_fact *fact = &profile->origin.facts.items[i];
         print_fact(fact->name, fact->value, out);
         lists_events |= text_equals(fact->name, "event");
     }
@@ -63,7 +64,8 @@ static void print_records(const struct profile_counts *counts, FILE *out)
 void summary_print_stats(const struct profile *profile, FILE *out)
 {
     print_records(&profile->counts, out);
-    vec_for_each (event, &profile->events) {
+    for (size_t i = 0; i < profile->events.count; i++) {
+        const struct profile_event *event = &profile->events.items[i];
         if (tally_is_empty(event->total))
             continue;
         text_print(out, event->name);
