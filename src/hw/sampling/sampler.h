@@ -14,6 +14,7 @@ struct sampling_request {
     enum call_graph call_graph;
     uint32_t dump_size;          /* dwarf,BYTES; 0 starts small and grows as needed */
     uint64_t branch_sample_type; /* -b, -j */
+    bool wall_time;              /* --wall */
 };
 
 /*

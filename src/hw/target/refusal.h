@@ -4,6 +4,8 @@
 #include "base/error.h"
 #include "hw/kernel.h"
 
+#include <stdint.h>
+
 struct refused_open {
     const char *event_name;
     const struct perf_event_attr *attr;
@@ -15,3 +17,9 @@ struct refused_open {
 /* Fills the error, keeping `code`, and returns false. It may probe by opening other events. */
 bool refusal_explain(const struct kernel *kernel, const struct refused_open *refused,
                      struct error *error);
+
+/* A perf_event_* setting, such as "paranoid". False if the kernel has none. */
+bool refusal_read_setting(const struct kernel *kernel, const char *name, int64_t *value);
+
+/* One line that says what would let this user see the kernel's side of a process. */
+const char *refusal_kernel_fix(const struct kernel *kernel);

@@ -2,19 +2,9 @@
 #pragma once
 
 #include "base/notices.h"
-#include "base/vec.h"
-#include "hw/kernel.h"
-
-#include <stdint.h>
-
-typedef VEC(pid_t) pid_list;
-typedef VEC(int) cpu_list;
-
-enum command_output {
-    COMMAND_OUTPUT_INHERIT,
-    COMMAND_OUTPUT_TO_STDERR, /* ptop's own result goes to standard output */
-    COMMAND_OUTPUT_CAPTURE,   /* the screen is ptop's: output goes to a pipe, input is /dev/null */
-};
+#include "hw/target/command.h"
+#include "hw/target/cpus.h"
+#include "hw/target/procfs.h"
 
 /* As typed. The strings are borrowed. */
 struct target_request {
@@ -36,14 +26,24 @@ enum target_kind { TARGET_COMMAND, TARGET_PROCESSES, TARGET_THREADS, TARGET_CPUS
 
 struct target {
     enum target_kind kind;
-    pid_list ids;  /* the command's pid, the pids or the tids */
-    cpu_list cpus; /* those chosen, else all that are online */
-    int cgroup_fd; /* -1 unless a cgroup */
-    char *title;   /* "nginx 4211", "all CPUs" */
+    pid_list ids;            /* the command's pid, the pids or the tids */
+    cpu_list cpus;           /* those chosen, else all that are online */
+    int cgroup_fd;           /* -1 unless a cgroup */
+    char *title;             /* "nginx 4211", "all CPUs" */
+    struct command *command; /* the target or its timer, else NULL */
+    bool has_started;
     struct target_state *state;
 };
 
-/* Checks that it exists. A command is forked, and waits before its exec for target_start(). */
+static inline bool target_is_cpu_wide(const struct target *target)
+{
+    return target->kind == TARGET_CPUS || target->kind == TARGET_CGROUP;
+}
+
+/*
+ * Checks that it exists. A command is forked, and waits before its exec for target_start().
+ * Raises ptop's own limit on descriptors as far as it goes.
+ */
 struct target *target_open(const struct kernel *kernel, const struct target_request *request,
                            struct notices *notices, struct error *error);
 
@@ -62,5 +62,8 @@ bool target_has_ended(struct target *target);
 /* Once the command has ended: its status as a shell would give it. */
 bool target_exit_status(struct target *target, int *status);
 
-/* Replaces `tids` with the target's threads as they are now. Empty for CPUs and cgroups. */
+/*
+ * Replaces `tids` with the target's threads as they are now, those of a command's descendants
+ * included. Empty for CPUs and cgroups.
+ */
 void target_list_threads(const struct target *target, pid_list *tids);

@@ -1,0 +1,8 @@
+/* Finds the cgroup that -G names. */
+#pragma once
+
+#include "base/error.h"
+#include "hw/kernel.h"
+
+/* Opens its directory, given a path or a name below the hierarchy's root. -1 on failure. */
+int cgroup_open(const struct kernel *kernel, const char *name, struct error *error);

@@ -1,0 +1,41 @@
+/* What /proc says about tasks. Any of them may be gone by the time it is asked about. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/vec.h"
+
+#include <stdint.h>
+#include <sys/types.h>
+
+typedef VEC(pid_t) pid_list;
+
+enum { TASK_NAME_SIZE = 64 }; /* kernel workers have longer names than other tasks */
+
+/* The stat file of a process or a thread. */
+struct task_stat {
+    char name[TASK_NAME_SIZE];
+    char state; /* R, S, D, Z and so on */
+    pid_t parent;
+    bool is_kernel_thread;
+    uint64_t user_ns, system_ns;
+    uint64_t children_user_ns, children_system_ns; /* of those that it has waited for */
+};
+
+/* The sum over the process's threads if `tid` is 0. */
+bool procfs_read_stat(pid_t pid, pid_t tid, struct task_stat *stat);
+
+/* The first number after "NAME:" in the task's status file. */
+bool procfs_read_status(pid_t tid, const char *name, int base, uint64_t *value);
+
+/* The process to which a thread belongs, or 0. */
+pid_t procfs_process_of(pid_t tid);
+
+/* Neither gone nor a zombie. */
+bool procfs_thread_is_alive(pid_t tid);
+
+/* These append. */
+void procfs_list_processes(pid_list *pids);
+void procfs_list_threads(pid_t pid, pid_list *tids);
+void procfs_list_children(pid_t tid, pid_list *pids);
+
+bool pid_list_has(const pid_list *pids, pid_t pid);

@@ -1,0 +1,317 @@
+#include "hw/target/target.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "hw/target/cgroup.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#define CHECK_INTERVAL_NS (100 * NS_PER_MS)
+
+/* A task whose end matters. */
+struct watch {
+    pid_t id;
+    int pidfd; /* -1 for a thread or on an old kernel: then /proc is checked at intervals */
+    bool has_ended;
+};
+
+struct target_state {
+    int epoll, timer;
+    VEC(struct watch) watches; /* one for each of the target's ids, then a timer command's */
+    bool checks_at_intervals;
+    uint64_t duration_ns, deadline;
+};
+
+static bool process_is_alive(pid_t pid)
+{
+    pid_list tids = {0};
+    procfs_list_threads(pid, &tids);
+    bool is_alive = false;
+    for (size_t i = 0; i < tids.count && !is_alive; i++)
+        is_alive = procfs_thread_is_alive(tids.items[i]);
+    vec_free(&tids);
+    return is_alive;
+}
+
+static bool add_task(struct target *target, pid_t id, struct notices *notices, struct error *error)
+{
+    bool is_thread = target->kind == TARGET_THREADS;
+    const char *noun = is_thread ? "thread" : "process";
+    pid_t pid = procfs_process_of(id);
+    if (!pid) {
+        error_format(error, 0, false, "no such %s: %d", noun, id);
+        error_add_hint(error, "%s",
+                       is_thread ? "`ps -T -p PID` lists the threads of a process."
+                                 : "Run `ptop` alone to pick one from a list.");
+        return false;
+    }
+    if (!(is_thread ? procfs_thread_is_alive(id) : process_is_alive(pid)))
+        return error_set(error, "%s %d has already exited", noun, id);
+    if (!is_thread && pid != id) {
+        notices_add(notices, "%d is a thread: taking its whole process, %d; -t takes it alone", id,
+                    pid);
+        id = pid;
+    }
+    if (!pid_list_has(&target->ids, id))
+        vec_push(&target->ids, id);
+    return true;
+}
+
+static bool choose_tasks(struct target *target, const char *list, struct notices *notices,
+                         struct error *error)
+{
+    char *copy = xstrdup(list), *rest = copy;
+    bool is_valid = true;
+    for (const char *word; is_valid && (word = strsep(&rest, ","));) {
+        uint64_t id;
+        if (number_parse_u64(word, &id) && id > 0 && id <= INT32_MAX)
+            is_valid = add_task(target, (pid_t)id, notices, error);
+        else
+            is_valid = error_set_usage(error, "-%c takes ids such as 42 or 42,43, not '%s'",
+                                       target->kind == TARGET_THREADS ? 't' : 'p', list);
+    }
+    free(copy);
+    if (!is_valid)
+        return false;
+
+    pid_t first = target->ids.items[0];
+    struct task_stat stat = {.name = "process"};
+    procfs_read_stat(first, first, &stat);
+    target->title = target->ids.count == 1
+                        ? xasprintf("%s %d", stat.name, first)
+                        : xasprintf("%s %d and %zu more", stat.name, first, target->ids.count - 1);
+    return true;
+}
+
+static bool choose_cpus(struct target *target, const char *list, struct error *error)
+{
+    cpu_list online = target->cpus;
+    target->cpus = (cpu_list){0};
+    bool is_valid = cpu_list_parse(list, &target->cpus) ||
+                    error_set_usage(error, "-C takes CPUs such as 0 or 0-3,8, not '%s'", list);
+    vec_for_each (cpu, &target->cpus)
+        if (is_valid && !cpu_list_has(&online, *cpu))
+            is_valid = error_set(error,
+                                 "CPU %d is offline or does not exist\n"
+                                 "`lscpu` lists those that are online.",
+                                 *cpu);
+    vec_free(&online);
+    return is_valid;
+}
+
+static bool choose(struct target *target, const struct kernel *kernel,
+                   const struct target_request *request, struct notices *notices,
+                   struct error *error)
+{
+    if (request->pids && request->tids)
+        return error_set_usage(error, "give either -p or -t, not both");
+    if (request->pids || request->tids) {
+        if (request->all_cpus || request->cpus || request->cgroup)
+            notices_add(notices, "%s wins over %s", request->pids ? "-p" : "-t",
+                        request->all_cpus ? "-a" : (request->cpus ? "-C" : "-G"));
+        target->kind = request->pids ? TARGET_PROCESSES : TARGET_THREADS;
+        return choose_tasks(target, request->pids ? request->pids : request->tids, notices, error);
+    }
+    if (request->cpus && !choose_cpus(target, request->cpus, error))
+        return false;
+    if (request->cgroup) {
+        target->kind = TARGET_CGROUP;
+        target->title = xasprintf("cgroup %s", request->cgroup);
+        target->cgroup_fd = cgroup_open(kernel, request->cgroup, error);
+        return target->cgroup_fd >= 0;
+    }
+    if (request->cpus || request->all_cpus) {
+        target->kind = TARGET_CPUS;
+        target->title = request->cpus ? xasprintf("CPU %s", request->cpus) : xstrdup("all CPUs");
+        return true;
+    }
+    target->kind = TARGET_COMMAND;
+    return (request->command && request->command[0]) ||
+           error_set_usage(error, "no target: give -p PID, -t TID, -a, -C CPUS, -G CGROUP or a "
+                                  "command");
+}
+
+static bool launch(struct target *target, const struct target_request *request, struct error *error)
+{
+    if (!request->command || !request->command[0])
+        return true;
+    target->command = command_open(request->command, request->environment, request->output, error);
+    if (target->command && target->kind == TARGET_COMMAND) {
+        pid_t pid = command_pid(target->command);
+        vec_push(&target->ids, pid);
+        target->title = xasprintf("%s %d", text_base_name(request->command[0]), pid);
+    }
+    return target->command;
+}
+
+static void wake_on(struct target_state *state, int fd)
+{
+    epoll_ctl(state->epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN});
+}
+
+static void watch_task(struct target_state *state, pid_t id, bool is_thread)
+{
+    int pidfd = is_thread ? -1 : (int)syscall(SYS_pidfd_open, id, 0);
+    if (pidfd >= 0)
+        wake_on(state, pidfd);
+    else
+        state->checks_at_intervals = true;
+    vec_push(&state->watches, (struct watch){.id = id, .pidfd = pidfd});
+}
+
+static bool watch_for_end(struct target *target, struct error *error)
+{
+    struct target_state *state = target->state;
+    state->epoll = epoll_create1(EPOLL_CLOEXEC);
+    state->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    if (state->epoll < 0 || state->timer < 0) {
+        error_format(error, errno, false, "cannot watch the target");
+        error_add_hint(error, "Raise the limit on descriptors: ulimit -n 4096");
+        return false;
+    }
+    wake_on(state, state->timer);
+    vec_for_each (id, &target->ids)
+        watch_task(state, *id, target->kind == TARGET_THREADS);
+    if (target->command && target->kind != TARGET_COMMAND)
+        watch_task(state, command_pid(target->command), false);
+    return true;
+}
+
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+struct target *target_open(const struct kernel *kernel, const struct target_request *request,
+                           struct notices *notices, struct error *error)
+{
+    raise_descriptor_limit();
+    struct target *target = xcalloc(1, sizeof *target);
+    struct target_state state = {.epoll = -1, .timer = -1, .duration_ns = request->duration_ns};
+    target->state = xmemdup(&state, sizeof state);
+    target->cgroup_fd = -1;
+    cpu_list_online(kernel, &target->cpus);
+    if (choose(target, kernel, request, notices, error) && launch(target, request, error) &&
+        watch_for_end(target, error))
+        return target;
+    target_close(target);
+    return NULL;
+}
+
+void target_close(struct target *target)
+{
+    if (!target)
+        return;
+    command_close(target->command);
+    struct target_state *state = target->state;
+    vec_for_each (watch, &state->watches)
+        if (watch->pidfd >= 0)
+            close(watch->pidfd);
+    int fds[] = {state->epoll, state->timer, target->cgroup_fd};
+    for (size_t i = 0; i < ARRAY_COUNT(fds); i++)
+        if (fds[i] >= 0)
+            close(fds[i]);
+    vec_free(&state->watches);
+    free(state);
+    vec_free(&target->ids);
+    vec_free(&target->cpus);
+    free(target->title);
+    free(target);
+}
+
+/* Setting the timer also makes it unreadable until it next expires. */
+static void set_timer(const struct target_state *state)
+{
+    uint64_t time = state->deadline;
+    if (state->checks_at_intervals)
+        time = MIN(time ? time : UINT64_MAX, clock_now() + CHECK_INTERVAL_NS);
+    struct itimerspec when = {
+        .it_value = {(time_t)(time / NS_PER_SECOND), (long)(time % NS_PER_SECOND)}};
+    timerfd_settime(state->timer, TFD_TIMER_ABSTIME, &when, NULL);
+}
+
+bool target_start(struct target *target, struct error *error)
+{
+    struct target_state *state = target->state;
+    if (target->command && !command_start(target->command, error))
+        return false;
+    target->has_started = true;
+    if (state->duration_ns)
+        state->deadline = clock_now() + MIN(state->duration_ns, (uint64_t)INT64_MAX / 2);
+    set_timer(state);
+    return true;
+}
+
+int target_wakeup(const struct target *target)
+{
+    return target->state->epoll;
+}
+
+static bool watch_has_ended(const struct target *target, struct watch *watch)
+{
+    if (watch->has_ended)
+        return true;
+    if (watch->pidfd >= 0) {
+        watch->has_ended = poll(&(struct pollfd){.fd = watch->pidfd, .events = POLLIN}, 1, 0) > 0;
+        if (watch->has_ended)
+            epoll_ctl(target->state->epoll, EPOLL_CTL_DEL, watch->pidfd, NULL);
+    } else if (target->kind == TARGET_THREADS) {
+        watch->has_ended = !procfs_thread_is_alive(watch->id);
+    } else {
+        watch->has_ended = !process_is_alive(watch->id);
+    }
+    return watch->has_ended;
+}
+
+bool target_has_ended(struct target *target)
+{
+    struct target_state *state = target->state;
+    int status;
+    if (state->deadline && clock_now() >= state->deadline)
+        return true;
+    if (state->checks_at_intervals)
+        set_timer(state);
+    if (target_exit_status(target, &status))
+        return true;
+    if (target->kind == TARGET_COMMAND || target_is_cpu_wide(target))
+        return false;
+    size_t ended = 0;
+    for (size_t i = 0; i < target->ids.count; i++)
+        ended += watch_has_ended(target, &state->watches.items[i]);
+    return ended == target->ids.count;
+}
+
+bool target_exit_status(struct target *target, int *status)
+{
+    return target->command && command_has_exited(target->command, status, NULL);
+}
+
+void target_list_threads(const struct target *target, pid_list *tids)
+{
+    tids->count = 0;
+    vec_for_each (id, &target->ids) {
+        if (target->kind != TARGET_THREADS)
+            procfs_list_threads(*id, tids);
+        else if (procfs_thread_is_alive(*id))
+            vec_push(tids, *id);
+    }
+    if (target->kind != TARGET_COMMAND)
+        return;
+    pid_list children = {0};
+    for (size_t i = 0; i < tids->count; i++) {
+        children.count = 0;
+        procfs_list_children(tids->items[i], &children);
+        vec_for_each (child, &children)
+            procfs_list_threads(*child, tids);
+    }
+    vec_free(&children);
+}
