@@ -160,9 +160,9 @@ static bool open_thread(struct attachment *attachment, pid_t tid, struct error *
 
 static bool open_threads(struct attachment *attachment, const pid_list *tids, struct error *error)
 {
-    vec_for_each (tid, tids)
-        if (!u64_map_find(&attachment->threads, (uint64_t)*tid) &&
-            !open_thread(attachment, *tid, error))
+    for (size_t i = 0; i < tids->count; i++)
+        if (!u64_map_find(&attachment->threads, (uint64_t)tids->items[i]) &&
+            !open_thread(attachment, tids->items[i], error))
             return false;
     return true;
 }
@@ -209,9 +209,10 @@ static void choose_cpus(struct attachment *attachment, const char *only)
 {
     cpu_list allowed = {0};
     bool is_limited = only && cpu_list_parse(only, &allowed);
-    vec_for_each (ring, &attachment->request.rings->rings)
-        if (!is_limited || cpu_list_has(&allowed, ring->cpu))
-            vec_push(&attachment->cpus, ring->cpu);
+    const struct ring_set *set = attachment->request.rings;
+    for (size_t i = 0; i < set->rings.count; i++)
+        if (!is_limited || cpu_list_has(&allowed, set->rings.items[i].cpu))
+            vec_push(&attachment->cpus, set->rings.items[i].cpu);
     vec_free(&allowed);
 }
 

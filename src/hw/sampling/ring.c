@@ -42,13 +42,14 @@ static bool open_owners(struct ring_set *set, const cpu_list *cpus, size_t size,
                                    .clockid = CLOCK_MONOTONIC,
                                    .watermark = 1,
                                    .wakeup_watermark = (uint32_t)(size / WAKEUPS_PER_LAP)};
-    vec_for_each (cpu, cpus) {
-        int fd = set->kernel->open_event(set->kernel, &attr, getpid(), *cpu, -1, 0);
+    for (size_t i = 0; i < cpus->count; i++) {
+        int cpu = cpus->items[i];
+        int fd = set->kernel->open_event(set->kernel, &attr, getpid(), cpu, -1, 0);
         if (fd < 0) {
-            struct refused_open refused = {"perf events", &attr, 0, *cpu, errno};
+            struct refused_open refused = {"perf events", &attr, 0, cpu, errno};
             return refusal_explain(set->kernel, &refused, error);
         }
-        vec_push(&set->rings, (struct ring){.cpu = *cpu, .fd = fd, .size = size});
+        vec_push(&set->rings, (struct ring){.cpu = cpu, .fd = fd, .size = size});
     }
     return true;
 }
@@ -116,9 +117,9 @@ void ring_set_close(struct ring_set *set)
 
 const struct ring *ring_set_find(const struct ring_set *set, int cpu)
 {
-    vec_for_each (ring, &set->rings)
-        if (ring->cpu == cpu)
-            return ring;
+    for (size_t i = 0; i < set->rings.count; i++)
+        if (set->rings.items[i].cpu == cpu)
+            return &set->rings.items[i];
     return NULL;
 }
 

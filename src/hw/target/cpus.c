@@ -60,8 +60,8 @@ void cpu_list_online(const struct kernel *kernel, cpu_list *cpus)
 
 bool cpu_list_has(const cpu_list *cpus, int cpu)
 {
-    vec_for_each (item, cpus)
-        if (*item == cpu)
+    for (size_t i = 0; i < cpus->count; i++)
+        if (cpus->items[i] == cpu)
             return true;
     return false;
 }

@@ -125,8 +125,8 @@ void procfs_list_children(pid_t tid, pid_list *pids)
 
 bool pid_list_has(const pid_list *pids, pid_t pid)
 {
-    vec_for_each (item, pids)
-        if (*item == pid)
+    for (size_t i = 0; i < pids->count; i++)
+        if (pids->items[i] == pid)
             return true;
     return false;
 }

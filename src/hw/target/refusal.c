@@ -150,7 +150,9 @@ static void explain_unsupported(const struct kernel *kernel, const struct refuse
     struct perf_event_attr unbranched = *attr, counting = *attr;
     unbranched.sample_type &= ~(uint64_t)PERF_SAMPLE_BRANCH_STACK;
     unbranched.branch_sample_type = counting.branch_sample_type = 0;
-    counting.sample_type = counting.sample_period = counting.freq = counting.precise_ip = 0;
+    counting.sample_type = counting.sample_period = 0;
+    counting.freq = 0;
+    counting.precise_ip = 0;
     int64_t top_rate;
 
     if (attr->freq && refusal_read_setting(kernel, "max_sample_rate", &top_rate) &&

@@ -298,11 +298,12 @@ bool target_exit_status(struct target *target, int *status)
 void target_list_threads(const struct target *target, pid_list *tids)
 {
     tids->count = 0;
-    vec_for_each (id, &target->ids) {
+    for (size_t i = 0; i < target->ids.count; i++) {
+        pid_t id = target->ids.items[i];
         if (target->kind != TARGET_THREADS)
-            procfs_list_threads(*id, tids);
-        else if (procfs_thread_is_alive(*id))
-            vec_push(tids, *id);
+            procfs_list_threads(id, tids);
+        else if (procfs_thread_is_alive(id))
+            vec_push(tids, id);
     }
     if (target->kind != TARGET_COMMAND)
         return;
