@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 #include "base/arena.h"
+#include "symbols/elf_section.h"
 #include "unwind/expression.h"
-#include "unwind/sections.h"
 
 #include <dwarf.h>
 #include <stdlib.h>
@@ -45,9 +45,9 @@ void cfi_close(struct cfi *cfi)
 
 static bool has_debug_frame(Elf *elf)
 {
-    GElf_Shdr header;
-    return section_find(elf, ".debug_frame", &header) ||
-           section_find(elf, ".zdebug_frame", &header);
+    struct elf_section section;
+    return elf_section_find(elf, ".debug_frame", &section) ||
+           elf_section_find(elf, ".zdebug_frame", &section);
 }
 
 /* libdw inflates every debug section on opening, so first make sure that it is worth it. */

@@ -17,19 +17,24 @@ static bool decode_at(const struct code *code, uint64_t address, struct instruct
                                  instruction);
 }
 
-static bool ends_at(const struct code *code, uint64_t address, enum instruction_kind kind)
+static bool decode_before(const struct code *code, uint64_t address, enum instruction_kind kind,
+                          struct instruction *instruction)
 {
     uint8_t bytes[CALL_SIZE_LIMIT];
     if (binary_read(code->binary, address - sizeof bytes, bytes, sizeof bytes) != sizeof bytes)
         return false;
     size_t stride = code->machine->instruction_alignment;
-    for (size_t size = stride; size <= sizeof bytes; size += stride) {
-        struct instruction instruction;
-        if (code->machine->decode(bytes + sizeof bytes - size, size, &instruction) &&
-            instruction.size == size && instruction.kind == kind)
+    for (size_t size = stride; size <= sizeof bytes; size += stride)
+        if (code->machine->decode(bytes + sizeof bytes - size, size, instruction) &&
+            instruction->size == size && instruction->kind == kind)
             return true;
-    }
     return false;
+}
+
+static bool ends_at(const struct code *code, uint64_t address, enum instruction_kind kind)
+{
+    struct instruction instruction;
+    return decode_before(code, address, kind, &instruction);
 }
 
 bool code_follows_call(const struct code *code, uint64_t address)
@@ -106,7 +111,7 @@ struct path {
     struct place sp, fp;
     struct place loaded_from[TRACKED_COUNT];
     struct place stored_at[TRACKED_COUNT]; /* where the path itself saved the first value */
-    bool has_called, has_lost_link;
+    bool has_called, has_lost_link, has_pushed;
 };
 
 /* Visits each instruction that can run after a given one, without entering calls. */
@@ -205,6 +210,7 @@ static bool search_execute(struct search *search)
         move_registers(path, machine, instruction, place_plus(path->sp, instruction->distance));
     }
     path->sp = place_plus(path->sp, instruction->sp_change);
+    path->has_pushed |= path->sp.offset < 0;
     path->address += instruction->size;
     return path->sp.base != NO_REGISTER;
 }
@@ -223,8 +229,21 @@ static bool search_next(struct search *search)
     return false;
 }
 
+static bool follows_call_to_leaf(const struct code *code, uint64_t return_address)
+{
+    struct instruction call;
+    if (!decode_before(code, return_address, INSTRUCTION_CALL, &call))
+        return false;
+    struct search search;
+    search_begin(&search, code, return_address - call.size + (uint64_t)call.distance);
+    while (search_next(&search))
+        if (search.instruction.kind == INSTRUCTION_RETURN && !search.path.has_called)
+            return true;
+    return false;
+}
+
 /* The frame's size if the path leaves the function here; negative if that makes no sense. */
-static int64_t frame_size_at_exit(const struct search *search, bool is_return)
+static int64_t frame_size_at_exit(const struct search *search, uint64_t start, bool is_return)
 {
     const struct machine *machine = search->code->machine;
     const struct path *path = &search->path;
@@ -239,10 +258,10 @@ static int64_t frame_size_at_exit(const struct search *search, bool is_return)
     }
     /*
      * After a call that never returns, the path runs on into the next function and finds a return
-     * with nothing to undo. No function that makes calls has such a frame.
+     * with nothing to undo. A caller truly has no frame only if the compiler knew its callees.
      */
-    if (path->sp.base == machine->sp && is_return &&
-        (size == pushed || size % machine->call_alignment))
+    if (is_return && path->sp.base == machine->sp && !path->sp.offset &&
+        (path->has_pushed || !follows_call_to_leaf(search->code, start)))
         return -1;
     return size;
 }
@@ -306,7 +325,7 @@ bool code_scan_rule(const struct code *code, uint64_t address, bool is_return, s
         if (!search_is_at_exit(&search))
             continue;
         bool is_stub = !is_return && drop_lazy_binding_words(&search);
-        int64_t size = frame_size_at_exit(&search, is_return);
+        int64_t size = frame_size_at_exit(&search, address, is_return);
         if (size <= best_size)
             continue;
         best = search.path;

@@ -20,8 +20,7 @@ struct machine {
     enum arch arch;
     uint8_t word_size;
     uint8_t sp, fp;
-    uint8_t link;           /* NO_REGISTER if a call pushes its return address */
-    uint8_t call_alignment; /* of the stack pointer at a call, in all code */
+    uint8_t link; /* NO_REGISTER if a call pushes its return address */
     uint8_t instruction_alignment;
     uint64_t general, callee_saved; /* sets of REGISTER_BIT */
 

@@ -6,6 +6,7 @@
 #include "base/vec.h"
 #include "unwind/cfi.h"
 #include "unwind/code_scan.h"
+#include "unwind/go_rule.h"
 
 #include <gelf.h>
 
@@ -14,6 +15,7 @@ struct rule_table {
     struct u64_map thread_starts;
     struct code code;
     struct cfi *cfi;
+    struct go_table go;
     uint64_t entry;
 
     /* Most addresses share a few hundred rules, which then stay in the processor's cache. */
@@ -30,6 +32,7 @@ struct rule_table *rule_table_new(struct binary *binary)
     struct rule_table *table = xcalloc(1, sizeof *table);
     table->code = (struct code){machine, binary};
     table->cfi = cfi_open(binary, machine);
+    table->go = go_table_of(binary);
 
     Elf *elf = binary_new_elf(binary);
     GElf_Ehdr header;
@@ -66,14 +69,13 @@ static void infer_rule(struct rule_table *table, uint64_t address, bool is_retur
                        struct rule *rule)
 {
     const struct code *code = &table->code;
-    if (code_is_entry(code, table->entry, address - is_return))
-        rule->kind = RULE_OUTERMOST;
-    else if (code_scan_rule(code, address, is_return, rule))
+    bool is_entry = code_is_entry(code, table->entry, address - is_return);
+    if (!is_entry && code_scan_rule(code, address, is_return, rule))
         return;
+    if (is_entry || (is_return && code_is_musl_thread_start(code, address)))
+        rule->kind = RULE_OUTERMOST;
     else if (code_sets_frame_pointer(code, address))
         rule_use_frame_pointer(rule, code->machine);
-    if (is_return && code_is_musl_thread_start(code, address) && rule->kind == RULE_NONE)
-        rule->kind = RULE_OUTERMOST;
 }
 
 static void make_rule(struct rule_table *table, uint64_t address, bool is_return, struct rule *rule)
@@ -85,7 +87,9 @@ static void make_rule(struct rule_table *table, uint64_t address, bool is_return
     }
     /* A call can be a function's last instruction, so its return address can be in the next. */
     uint64_t inside = address - is_return;
-    if (!cfi_find_rule(table->cfi, inside, rule) && !cfi_find_debug_rule(table->cfi, inside, rule))
+    if (!cfi_find_rule(table->cfi, inside, rule) &&
+        !go_find_rule(&table->go, table->code.machine, inside, rule) &&
+        !cfi_find_debug_rule(table->cfi, inside, rule))
         infer_rule(table, address, is_return, rule);
     rule->follows_call = is_return && code_follows_call(&table->code, address);
 }

@@ -43,6 +43,22 @@ struct code_map frames_code_map(struct frames *frames)
     return (struct code_map){find_region, frames};
 }
 
+bool frames_begin_walk_at(struct frames *frames, uint64_t address, struct walk *walk)
+{
+    struct code_region region = find_region(frames, address);
+    const struct machine *machine = NULL;
+    if (region.kind == REGION_BINARY)
+        machine = rule_table_machine(region.rules);
+    else if (region.kind == REGION_GENERATED)
+        machine = machine_of(frames->profile->origin.arch);
+    if (!machine)
+        return false;
+    struct registers registers = {0};
+    registers_set(&registers, REGISTER_PC, address);
+    walk_begin(walk, machine, frames_code_map(frames), &registers, NULL, 0);
+    return true;
+}
+
 static void add_frame(struct frames *frames, const struct process *process,
                       const struct module *otherwise, uint64_t address, bool is_return)
 {

@@ -21,6 +21,9 @@ void frames_free(struct frames *frames);
 /* The code of whichever process `frames` is set to. Its regions' ids are module ids. */
 struct code_map frames_code_map(struct frames *frames);
 
+/* A walk with no stack and no other registers. False if nothing tells what code is there. */
+bool frames_begin_walk_at(struct frames *frames, uint64_t address, struct walk *walk);
+
 void frames_add_kernel(struct frames *frames, uint64_t address, bool is_return);
 void frames_add_user(struct frames *frames, uint64_t address, bool is_return);
 void frames_add_unmapped(struct frames *frames, uint64_t address, bool is_return);

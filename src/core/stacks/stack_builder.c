@@ -2,21 +2,16 @@
 
 #include "base/alloc.h"
 #include "base/cursor.h"
-#include "core/stacks/user_chain.h"
-
-enum {
-    SMALLEST_DWARF_DUMP = 1024, /* a smaller one only mends the start of a frame-pointer chain */
-    LARGEST_DUMP = 65528,
-};
+#include "core/stacks/user_dump.h"
 
 struct stack_builder {
     struct frames frames;
-    struct walk walk;
+    struct dump_unwinder unwinder;
 
     /* Of the sample in hand. */
     const struct sample_record *sample;
     struct user_chain chain;
-    bool dump_was_too_small;
+    struct user_dump dump;
 };
 
 struct stack_builder *stack_builder_new(struct profile *profile, const struct process *kernel)
@@ -31,6 +26,7 @@ void stack_builder_free(struct stack_builder *builder)
 {
     if (!builder)
         return;
+    dump_unwinder_free(&builder->unwinder);
     frames_free(&builder->frames);
     free(builder);
 }
@@ -86,39 +82,6 @@ static void split_chain(struct stack_builder *builder, const struct perf_event_a
     chain->hit_limit = builder->frames.list.count + chain->count >= limit;
 }
 
-/* For a sample with no registers. NULL if the code at the address is not at hand. */
-static const struct machine *machine_at(struct stack_builder *builder, uint64_t address)
-{
-    struct code_map map = frames_code_map(&builder->frames);
-    struct code_region region = map.find(map.context, address);
-    if (region.kind == REGION_BINARY)
-        return rule_table_machine(region.rules);
-    return region.kind == REGION_GENERATED ? machine_of(builder->frames.profile->origin.arch)
-                                           : NULL;
-}
-
-static bool begin_walk_at(struct stack_builder *builder, uint64_t address)
-{
-    const struct machine *machine = machine_at(builder, address);
-    if (!machine)
-        return false;
-    struct registers registers = {0};
-    registers_set(&registers, REGISTER_PC, address);
-    walk_begin(&builder->walk, machine, frames_code_map(&builder->frames), &registers, NULL, 0);
-    return true;
-}
-
-static enum stack_end add_from_chain(struct stack_builder *builder)
-{
-    const struct user_chain *chain = &builder->chain;
-    if (!begin_walk_at(builder, load_u64(chain->addresses, 0))) {
-        user_chain_add_rest(chain, 0, &builder->frames);
-        return STACK_UNJUDGED;
-    }
-    frames_add_current(&builder->frames, &builder->walk);
-    return user_chain_follow(chain, 1, &builder->walk, &builder->frames);
-}
-
 /* The LBR holds the calls themselves, newest first, and not return addresses. */
 static enum stack_end add_from_branches(struct stack_builder *builder)
 {
@@ -138,91 +101,10 @@ static enum stack_end add_from_branches(struct stack_builder *builder)
             outermost = from;
         }
     }
-    if (!begin_walk_at(builder, outermost) || builder->walk.region.kind != REGION_BINARY)
+    struct walk walk;
+    if (!frames_begin_walk_at(frames, outermost, &walk) || walk.region.kind != REGION_BINARY)
         return STACK_UNJUDGED;
-    return builder->walk.rule->kind == RULE_OUTERMOST ? STACK_WHOLE : STACK_TOO_DEEP;
-}
-
-static bool is_dwarf_mode(const struct sample_record *sample)
-{
-    return sample->stack_requested >= SMALLEST_DWARF_DUMP;
-}
-
-static enum stack_end end_outside_dump(struct stack_builder *builder)
-{
-    const struct sample_record *sample = builder->sample;
-    const struct walk *walk = &builder->walk;
-    if (!sample->stack_size)
-        return STACK_NO_USER_STATE;
-    if (!is_dwarf_mode(sample))
-        return STACK_NO_FRAME_POINTER;
-    return walk->rule->kind == RULE_FRAME_POINTER && !builder->dump_was_too_small
-               ? STACK_NO_UNWIND_INFO
-               : STACK_DUMP_TOO_SMALL;
-}
-
-/* Goes on where the dump does not. */
-static enum stack_end continue_outside_dump(struct stack_builder *builder, uint64_t first_fp)
-{
-    const struct sample_record *sample = builder->sample;
-    struct walk *walk = &builder->walk;
-    builder->dump_was_too_small = is_dwarf_mode(sample) &&
-                                  sample->stack_size >= sample->stack_requested &&
-                                  walk->unreadable - walk->stack.start < LARGEST_DUMP;
-    enum stack_end end = end_outside_dump(builder);
-
-    size_t next = user_chain_locate(&builder->chain, walk, first_fp);
-    if (!next)
-        return end;
-    enum stack_end chain_end = user_chain_follow(&builder->chain, next, walk, &builder->frames);
-    return is_dwarf_mode(sample) && stack_end_is_truncated(chain_end) ? end : chain_end;
-}
-
-/* With a file missing nothing can be checked, so the kernel's chain stands as it was recorded. */
-static enum stack_end continue_without_binary(struct stack_builder *builder, size_t first_user)
-{
-    if (builder->chain.count <= 1)
-        return STACK_NO_BINARY;
-    builder->frames.list.count = first_user;
-    return add_from_chain(builder);
-}
-
-static enum stack_end add_from_dump(struct stack_builder *builder, const struct machine *machine,
-                                    const struct registers *registers)
-{
-    const struct sample_record *sample = builder->sample;
-    struct frames *frames = &builder->frames;
-    struct walk *walk = &builder->walk;
-    size_t first_user = frames->list.count;
-    walk_begin(walk, machine, frames_code_map(frames), registers, sample->stack,
-               sample->stack_size);
-
-    /* During exec the registers are still those of the program that is gone. */
-    if (first_user && walk->region.kind == REGION_UNMAPPED && frames->profile->origin.is_live)
-        return STACK_NO_USER_STATE;
-
-    enum step step;
-    do {
-        if (frames_are_full(frames))
-            return STACK_TOO_DEEP;
-        frames_add_current(frames, walk);
-        /* Stop where the longer chains must, so that all of a thread's stacks have one root. */
-        if (!is_dwarf_mode(sample) && user_chain_ends_at(walk))
-            return STACK_WHOLE;
-    } while ((step = walk_step(walk)) == STEP_TAKEN);
-
-    switch (step) {
-    case STEP_OUTERMOST:
-        return STACK_WHOLE;
-    case STEP_OUTSIDE_DUMP:
-        return continue_outside_dump(builder, registers->values[machine->fp]);
-    case STEP_NO_BINARY:
-        return continue_without_binary(builder, first_user);
-    case STEP_BAD_ADDRESS:
-        return STACK_BAD_ADDRESS;
-    default:
-        return is_dwarf_mode(sample) ? STACK_NO_UNWIND_INFO : STACK_NO_FRAME_POINTER;
-    }
+    return walk.rule->kind == RULE_OUTERMOST ? STACK_WHOLE : STACK_TOO_DEEP;
 }
 
 static enum stack_end end_without_user_state(const struct stack_builder *builder,
@@ -251,15 +133,18 @@ static enum stack_end add_user_frames(struct stack_builder *builder,
     if (sample->branch_count && (sample->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK))
         return add_from_branches(builder);
 
-    const struct machine *machine =
-        machine_of_thread(builder->frames.profile->origin.arch, sample->regs_abi);
-    struct registers registers = {0};
-    if (sample->regs_abi && sample->regs && machine &&
-        ((sample->fields & PERF_SAMPLE_STACK_USER) || builder->chain.count) &&
-        machine_load_registers(machine, sample->regs_mask, sample->regs, &registers))
-        return add_from_dump(builder, machine, &registers);
+    struct user_dump *dump = &builder->dump;
+    dump->sample = sample;
+    dump->chain = &builder->chain;
+    dump->machine = machine_of_thread(builder->frames.profile->origin.arch, sample->regs_abi);
+    if (sample->regs_abi && sample->regs && dump->machine &&
+        (sample->fields & PERF_SAMPLE_STACK_USER) &&
+        machine_load_registers(dump->machine, sample->regs_mask, sample->regs, &dump->registers))
+        return dump_unwinder_add(&builder->unwinder, dump, &builder->frames);
 
-    return builder->chain.count ? add_from_chain(builder) : end_without_user_state(builder, attr);
+    if (builder->chain.count)
+        return user_chain_add(&builder->chain, &builder->frames);
+    return end_without_user_state(builder, attr);
 }
 
 struct built_stack stack_builder_build(struct stack_builder *builder, const struct process *process,
@@ -270,7 +155,7 @@ struct built_stack stack_builder_build(struct stack_builder *builder, const stru
     frames->list.count = 0;
     frames->process = process;
     builder->sample = sample;
-    builder->dump_was_too_small = false;
+    builder->dump.was_too_small = false;
 
     split_chain(builder, attr);
     uint64_t context = context_of_sample(sample);
@@ -282,13 +167,15 @@ struct built_stack stack_builder_build(struct stack_builder *builder, const stru
         add_in_context(frames, context, sample->ip, false);
 
     return (struct built_stack){frames->list.items, frames->list.count, end,
-                                builder->dump_was_too_small};
+                                builder->dump.was_too_small};
 }
 
 void stack_builder_forget_thread(struct stack_builder *builder, pid_t tid)
 {
+    stack_memory_forget_thread(&builder->unwinder.memory, tid);
 }
 
 void stack_builder_forget_process(struct stack_builder *builder, const struct process *process)
 {
+    stack_memory_forget_process(&builder->unwinder.memory, process);
 }

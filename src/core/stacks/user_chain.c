@@ -2,7 +2,7 @@
 
 #include "base/cursor.h"
 
-void user_chain_add_rest(const struct user_chain *chain, size_t first, struct frames *frames)
+static void add_unchecked(const struct user_chain *chain, size_t first, struct frames *frames)
 {
     for (size_t i = first; i < chain->count; i++)
         frames_add_user(frames, load_u64(chain->addresses, i), i > 0);
@@ -50,7 +50,7 @@ enum stack_end user_chain_follow(const struct user_chain *chain, size_t next, st
         enum region_kind kind = walk->region.kind;
         can_judge |= kind == REGION_BINARY;
         if (kind == REGION_NO_BINARY || kind == REGION_UNMAPPED) {
-            user_chain_add_rest(chain, next, frames);
+            add_unchecked(chain, next, frames);
             return STACK_UNJUDGED;
         }
         if (!walk->rule->has_frame_record) {
@@ -70,4 +70,15 @@ enum stack_end user_chain_follow(const struct user_chain *chain, size_t next, st
         frames_add_current(frames, walk);
     }
     return lacks_caller ? STACK_UNJUDGED : STACK_WHOLE;
+}
+
+enum stack_end user_chain_add(const struct user_chain *chain, struct frames *frames)
+{
+    struct walk walk;
+    if (!frames_begin_walk_at(frames, load_u64(chain->addresses, 0), &walk)) {
+        add_unchecked(chain, 0, frames);
+        return STACK_UNJUDGED;
+    }
+    frames_add_current(frames, &walk);
+    return user_chain_follow(chain, 1, &walk, frames);
 }

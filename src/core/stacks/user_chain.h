@@ -9,8 +9,8 @@ struct user_chain {
     bool hit_limit; /* the kernel stopped at its greatest depth */
 };
 
-/* Adds the addresses from `first` on, unchecked. */
-void user_chain_add_rest(const struct user_chain *chain, size_t first, struct frames *frames);
+/* Adds a chain that is not empty, for a sample that has nothing else to go by. */
+enum stack_end user_chain_add(const struct user_chain *chain, struct frames *frames);
 
 /*
  * The index of the return address of the walk's current frame, if that frame owns a record that the

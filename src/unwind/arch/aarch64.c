@@ -124,7 +124,6 @@ const struct machine machine_aarch64 = {
     .sp = SP,
     .fp = FP,
     .link = LR,
-    .call_alignment = 16,
     .instruction_alignment = 4,
     .general = REGISTER_BIT(SP + 1) - 1,
     .callee_saved = REGISTER_BIT(FP + 1) - REGISTER_BIT(X19),

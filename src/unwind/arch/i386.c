@@ -36,7 +36,6 @@ const struct machine machine_i386 = {
     .sp = ESP,
     .fp = EBP,
     .link = NO_REGISTER,
-    .call_alignment = 4,
     .instruction_alignment = 1,
     .general = REGISTER_BIT(EDI + 1) - 1,
     .callee_saved = REGISTER_BIT(EBX) | REGISTER_BIT(EBP) | REGISTER_BIT(ESI) | REGISTER_BIT(EDI),

@@ -41,7 +41,6 @@ const struct machine machine_x86_64 = {
     .sp = RSP,
     .fp = RBP,
     .link = NO_REGISTER,
-    .call_alignment = 16,
     .instruction_alignment = 1,
     .general = REGISTER_BIT(R15 + 1) - 1,
     .callee_saved = REGISTER_BIT(RBX) | REGISTER_BIT(RBP) | REGISTER_BIT(R12) | REGISTER_BIT(R13) |

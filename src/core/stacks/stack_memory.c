@@ -1,0 +1,151 @@
+#include "core/stacks/stack_memory.h"
+
+#include "base/alloc.h"
+
+enum {
+    SIGHTINGS_NEEDED = 16,
+    IDLE_SAMPLE_LIMIT = 4096, /* a thread is forgotten after so many stacks that needed no help */
+    LINK_LIMIT = 1 << 18,     /* over all threads */
+};
+
+#define NO_CALLER (NO_ID - 1) /* where NO_ID means that none has been seen yet */
+
+struct link {
+    struct placed_frame callee;
+    uint32_t caller;
+    uint16_t sightings; /* up to SIGHTINGS_NEEDED */
+    bool is_disputed;
+};
+
+struct thread_memory {
+    const struct process *process;
+    VEC(struct link) links;
+    struct id_index index;
+    size_t idle_samples;
+};
+
+static void free_thread(struct stack_memory *memory, struct thread_memory *thread)
+{
+    memory->link_count -= thread->links.count;
+    vec_free(&thread->links);
+    id_index_free(&thread->index);
+    free(thread);
+}
+
+void stack_memory_free(struct stack_memory *memory)
+{
+    size_t position = 0;
+    for (const struct u64_map_slot *slot; (slot = u64_map_next(&memory->threads, &position));)
+        free_thread(memory, (struct thread_memory *)(uintptr_t)slot->value);
+    u64_map_free(&memory->threads);
+    *memory = (struct stack_memory){0};
+}
+
+void stack_memory_forget_thread(struct stack_memory *memory, pid_t tid)
+{
+    struct thread_memory *thread = u64_map_get_pointer(&memory->threads, (uint64_t)tid);
+    if (thread) {
+        free_thread(memory, thread);
+        u64_map_remove(&memory->threads, (uint64_t)tid);
+    }
+}
+
+void stack_memory_forget_process(struct stack_memory *memory, const struct process *process)
+{
+    VEC(pid_t) tids = {0};
+    size_t position = 0;
+    for (const struct u64_map_slot *slot; (slot = u64_map_next(&memory->threads, &position));)
+        if (((const struct thread_memory *)(uintptr_t)slot->value)->process == process)
+            vec_push(&tids, (pid_t)slot->key);
+    vec_for_each (tid, &tids)
+        stack_memory_forget_thread(memory, *tid);
+    vec_free(&tids);
+}
+
+static uint64_t hash_placed(const struct placed_frame *placed)
+{
+    return hash_pair(placed->sp, placed->frame.offset);
+}
+
+static uint32_t find_link(const struct thread_memory *thread, const struct placed_frame *placed)
+{
+    uint64_t hash = hash_placed(placed);
+    id_index_for_each (id, &thread->index, hash) {
+        const struct placed_frame *known = &thread->links.items[id].callee;
+        if (known->sp == placed->sp && known->frame.offset == placed->frame.offset &&
+            known->frame.module == placed->frame.module &&
+            known->frame.is_return == placed->frame.is_return)
+            return (uint32_t)id;
+    }
+    return NO_ID;
+}
+
+static uint32_t note_link(struct stack_memory *memory, struct thread_memory *thread,
+                          const struct placed_frame *callee, uint32_t caller)
+{
+    uint32_t id = find_link(thread, callee);
+    if (id == NO_ID) {
+        id = (uint32_t)thread->links.count;
+        vec_push(&thread->links, (struct link){.callee = *callee, .caller = NO_ID});
+        id_index_add(&thread->index, hash_placed(callee), id);
+        memory->link_count++;
+    }
+    struct link *link = &thread->links.items[id];
+    if (caller != NO_ID) {
+        link->is_disputed |= link->sightings && link->caller != caller;
+        link->caller = caller;
+        link->sightings += link->sightings < SIGHTINGS_NEEDED;
+    }
+    return id;
+}
+
+static struct thread_memory *thread_to_teach(struct stack_memory *memory,
+                                             const struct walked_stack *stack)
+{
+    if (memory->link_count > LINK_LIMIT)
+        stack_memory_free(memory);
+    struct thread_memory *thread = u64_map_get_pointer(&memory->threads, (uint64_t)stack->tid);
+    if (thread) {
+        thread->idle_samples = stack->left_dump ? 0 : thread->idle_samples + 1;
+        if (thread->process == stack->process && thread->idle_samples < IDLE_SAMPLE_LIMIT)
+            return thread;
+        stack_memory_forget_thread(memory, stack->tid);
+    }
+    if (!stack->left_dump)
+        return NULL;
+    thread = xcalloc(1, sizeof *thread);
+    thread->process = stack->process;
+    u64_map_put_pointer(&memory->threads, (uint64_t)stack->tid, thread);
+    return thread;
+}
+
+void stack_memory_learn(struct stack_memory *memory, const struct walked_stack *stack)
+{
+    struct thread_memory *thread = thread_to_teach(memory, stack);
+    uint32_t caller = stack->is_whole ? NO_CALLER : NO_ID;
+    for (size_t i = stack->count; thread && i-- > 0;)
+        caller = note_link(memory, thread, &stack->frames[i], caller);
+}
+
+bool stack_memory_complete(const struct stack_memory *memory, const struct walked_stack *stack,
+                           struct frames *frames)
+{
+    const struct thread_memory *thread =
+        u64_map_get_pointer(&memory->threads, (uint64_t)stack->tid);
+    if (!thread || thread->process != stack->process || !stack->count)
+        return false;
+
+    size_t count_before = frames->list.count;
+    uint32_t id = find_link(thread, &stack->frames[stack->count - 1]);
+    while (id != NO_ID && !frames_are_full(frames)) {
+        const struct link *link = &thread->links.items[id];
+        if (link->is_disputed || link->sightings < SIGHTINGS_NEEDED)
+            break;
+        id = link->caller;
+        if (id == NO_CALLER)
+            return true;
+        vec_push(&frames->list, thread->links.items[id].callee.frame);
+    }
+    frames->list.count = count_before;
+    return false;
+}

@@ -1,0 +1,183 @@
+#include "core/stacks/user_dump.h"
+
+#include "base/alloc.h"
+#include "unwind/second_opinion.h"
+
+enum {
+    SMALLEST_DWARF_DUMP = 1024, /* a smaller one only mends the start of a frame-pointer chain */
+    LARGEST_DUMP = 65528,
+
+    /* A retry costs as much as a hundred samples, so only one sample in so many gets one. */
+    RETRY_COST = 512,
+    RETRY_BURST = 8,
+    RETRY_DEPTH_LIMIT = 512,
+};
+
+void dump_unwinder_free(struct dump_unwinder *unwinder)
+{
+    stack_memory_free(&unwinder->memory);
+    vec_free(&unwinder->walked);
+    second_opinion_free(unwinder->second_opinion);
+    free(unwinder->retried_pcs);
+}
+
+/* The work on one sample. */
+struct attempt {
+    struct dump_unwinder *unwinder;
+    struct user_dump *dump;
+    struct frames *frames;
+    size_t first_user; /* the index of the first frame that is not the kernel's */
+    bool is_dwarf;
+    struct walk walk;
+};
+
+static void begin_walk(struct attempt *attempt)
+{
+    const struct user_dump *dump = attempt->dump;
+    walk_begin(&attempt->walk, dump->machine, frames_code_map(attempt->frames), &dump->registers,
+               dump->sample->stack, dump->sample->stack_size);
+}
+
+/* Gives STEP_TAKEN if there is no room for more frames. */
+static enum step walk_through_dump(struct attempt *attempt)
+{
+    struct walk *walk = &attempt->walk;
+    enum step step = STEP_TAKEN;
+    attempt->unwinder->walked.count = 0;
+    while (step == STEP_TAKEN && !frames_are_full(attempt->frames)) {
+        frames_add_current(attempt->frames, walk);
+        vec_push(
+            &attempt->unwinder->walked,
+            (struct placed_frame){frame_of_walk(walk), walk->registers.values[walk->machine->sp]});
+        /* Stop where the longer chains must, so that all of a thread's stacks have one root. */
+        step = !attempt->is_dwarf && user_chain_ends_at(walk) ? STEP_OUTERMOST : walk_step(walk);
+    }
+    return step;
+}
+
+static struct walked_stack walked_stack(const struct attempt *attempt, enum step last_step)
+{
+    const struct dump_unwinder *unwinder = attempt->unwinder;
+    return (struct walked_stack){attempt->dump->sample->tid,  attempt->frames->process,
+                                 unwinder->walked.items,      unwinder->walked.count,
+                                 last_step == STEP_OUTERMOST, last_step == STEP_OUTSIDE_DUMP};
+}
+
+static enum stack_end why_outside_dump(const struct attempt *attempt)
+{
+    if (!attempt->dump->sample->stack_size)
+        return STACK_NO_USER_STATE;
+    if (!attempt->is_dwarf)
+        return STACK_NO_FRAME_POINTER;
+    if (attempt->walk.rule->kind == RULE_FRAME_POINTER && !attempt->dump->was_too_small)
+        return STACK_NO_UNWIND_INFO;
+    return STACK_DUMP_TOO_SMALL;
+}
+
+static bool join_earlier_stacks(struct attempt *attempt, size_t walked_count)
+{
+    struct frames *frames = attempt->frames;
+    struct walked_stack stack = walked_stack(attempt, STEP_OUTSIDE_DUMP);
+    /* What the kernel's chain has added is this sample's own evidence, and wins. */
+    return attempt->is_dwarf && frames->list.count == walked_count &&
+           stack_memory_complete(&attempt->unwinder->memory, &stack, frames);
+}
+
+static enum stack_end continue_outside_dump(struct attempt *attempt)
+{
+    struct user_dump *dump = attempt->dump;
+    struct walk *walk = &attempt->walk;
+    dump->was_too_small = attempt->is_dwarf &&
+                          dump->sample->stack_size >= dump->sample->stack_requested &&
+                          walk->unreadable - walk->stack.start < LARGEST_DUMP;
+    enum stack_end end = why_outside_dump(attempt);
+
+    size_t walked_count = attempt->frames->list.count;
+    size_t next = user_chain_locate(dump->chain, walk, dump->registers.values[dump->machine->fp]);
+    if (next) {
+        enum stack_end chain_end = user_chain_follow(dump->chain, next, walk, attempt->frames);
+        if (!attempt->is_dwarf || !stack_end_is_truncated(chain_end))
+            return chain_end;
+    }
+    return join_earlier_stacks(attempt, walked_count) ? STACK_WHOLE : end;
+}
+
+/* With a file missing nothing can be checked, so the kernel's chain stands as it was recorded. */
+static enum stack_end continue_without_binary(struct attempt *attempt)
+{
+    const struct user_chain *chain = attempt->dump->chain;
+    if (chain->count <= 1 || (attempt->is_dwarf && attempt->unwinder->walked.count > 1))
+        return STACK_NO_BINARY;
+    attempt->frames->list.count = attempt->first_user;
+    return user_chain_add(chain, attempt->frames);
+}
+
+static bool retry(struct attempt *attempt)
+{
+    struct dump_unwinder *unwinder = attempt->unwinder;
+    if (unwinder->retry_debt > (RETRY_BURST - 1) * RETRY_COST)
+        return false;
+    unwinder->retry_debt += RETRY_COST;
+    if (!unwinder->second_opinion) {
+        unwinder->second_opinion = second_opinion_new();
+        unwinder->retried_pcs = xcalloc(RETRY_DEPTH_LIMIT, sizeof *unwinder->retried_pcs);
+    }
+    struct walk *walk = &attempt->walk;
+    begin_walk(attempt);
+    size_t count = second_opinion_unwind(unwinder->second_opinion, walk, unwinder->retried_pcs,
+                                         RETRY_DEPTH_LIMIT);
+    if (!count || attempt->first_user + count >= STACK_DEPTH_LIMIT)
+        return false;
+    attempt->frames->list.count = attempt->first_user;
+    for (size_t i = 0; i < count; i++) {
+        walk_enter(walk, unwinder->retried_pcs[i], i && walk->rule->kind != RULE_SIGNAL);
+        frames_add_current(attempt->frames, walk);
+    }
+    return true;
+}
+
+static enum stack_end finish(struct attempt *attempt, enum step last_step)
+{
+    switch (last_step) {
+    case STEP_TAKEN:
+        return STACK_TOO_DEEP;
+    case STEP_OUTERMOST:
+        return STACK_WHOLE;
+    case STEP_OUTSIDE_DUMP:
+        return continue_outside_dump(attempt);
+    case STEP_NO_BINARY:
+        return continue_without_binary(attempt);
+    default:
+        if (!attempt->is_dwarf)
+            return STACK_NO_FRAME_POINTER;
+        if (attempt->walk.region.kind == REGION_BINARY && retry(attempt))
+            return STACK_WHOLE;
+        return last_step == STEP_BAD_ADDRESS ? STACK_BAD_ADDRESS : STACK_NO_UNWIND_INFO;
+    }
+}
+
+enum stack_end dump_unwinder_add(struct dump_unwinder *unwinder, struct user_dump *dump,
+                                 struct frames *frames)
+{
+    struct attempt attempt;
+    attempt.unwinder = unwinder;
+    attempt.dump = dump;
+    attempt.frames = frames;
+    attempt.first_user = frames->list.count;
+    attempt.is_dwarf = dump->sample->stack_requested >= SMALLEST_DWARF_DUMP;
+    unwinder->retry_debt -= unwinder->retry_debt > 0;
+
+    begin_walk(&attempt);
+    if (attempt.walk.region.kind == REGION_UNMAPPED && !dump->sample->stack_size &&
+        attempt.first_user)
+        return STACK_NO_USER_STATE; /* in exec, the registers are of the program that is gone */
+
+    enum step last_step = walk_through_dump(&attempt);
+    if (attempt.is_dwarf) {
+        struct walked_stack stack = walked_stack(&attempt, last_step);
+        stack_memory_learn(&unwinder->memory, &stack);
+    }
+    if (last_step == STEP_BAD_ADDRESS && attempt.walk.region.kind == REGION_UNMAPPED)
+        return dump->chain->count > 1 ? continue_without_binary(&attempt) : STACK_BAD_ADDRESS;
+    return finish(&attempt, last_step);
+}

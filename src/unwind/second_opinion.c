@@ -1,0 +1,159 @@
+#include "unwind/second_opinion.h"
+
+#include "base/alloc.h"
+#include "symbols/elf_section.h"
+
+#include <dwarf.h>
+#include <libunwind.h>
+#include <stdlib.h>
+
+/* Exported for remote unwinders such as libunwind-ptrace, but declared in no installed header. */
+#define search_unwind_table UNW_OBJ(dwarf_search_unwind_table)
+int search_unwind_table(unw_addr_space_t space, unw_word_t pc, unw_dyn_info_t *table,
+                        unw_proc_info_t *info, int needs_rules, void *context);
+
+struct second_opinion {
+    unw_addr_space_t space;
+    const struct walk *walk;
+
+    /* The binary of the frame in hand. Its tables lie outside the executable mapping. */
+    const struct binary *binary;
+    uint64_t bias;
+    uint64_t index_address; /* of .eh_frame_hdr, in the binary; 0 if it has none */
+};
+
+static bool select_binary(struct second_opinion *opinion, uint64_t pc, struct code_region *region)
+{
+    uint64_t address;
+    *region = opinion->walk->map.find(opinion->walk->map.context, pc);
+    if (region->kind != REGION_BINARY)
+        return false;
+    const struct binary *binary = rule_table_binary(region->rules);
+    if (!binary_offset_to_address(binary, code_region_offset(region, pc), &address))
+        return false;
+    opinion->bias = pc - address;
+    if (binary != opinion->binary) {
+        Elf *elf = binary_new_elf(binary);
+        struct elf_section index;
+        opinion->binary = binary;
+        opinion->index_address =
+            elf_section_find(elf, ".eh_frame_hdr", &index) ? index.header.sh_addr : 0;
+        elf_end(elf);
+    }
+    return true;
+}
+
+/* Any error but UNW_ENOINFO keeps libunwind from falling back on its guesses. */
+static int find_procedure(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t *info,
+                          int needs_rules, void *context)
+{
+    struct second_opinion *opinion = context;
+    struct code_region region;
+    struct {
+        uint8_t version, frames_encoding, count_encoding, table_encoding;
+        uint32_t frames, count;
+    } header;
+    if (!select_binary(opinion, pc, &region) || !opinion->index_address ||
+        binary_read(opinion->binary, opinion->index_address, &header, sizeof header) !=
+            sizeof header ||
+        header.count_encoding != DW_EH_PE_udata4 ||
+        header.table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
+        return -UNW_EINVAL;
+
+    uint64_t index = opinion->index_address + opinion->bias;
+    unw_dyn_info_t table = {
+        .start_ip = region.start,
+        .end_ip = region.end,
+        .format = UNW_INFO_FORMAT_REMOTE_TABLE,
+        .u.rti = {.segbase = index, .table_data = index + sizeof header, .table_len = header.count},
+    };
+    return search_unwind_table(space, pc, &table, info, needs_rules, context) < 0 ? -UNW_EINVAL : 0;
+}
+
+static bool read_binary(const struct second_opinion *opinion, uint64_t address, unw_word_t *value)
+{
+    *value = 0;
+    return opinion->binary &&
+           binary_read(opinion->binary, address - opinion->bias, value, sizeof *value);
+}
+
+static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int writes,
+                         void *context)
+{
+    struct second_opinion *opinion = context;
+    struct code_region region;
+    bool is_read =
+        !writes &&
+        (stack_dump_read(&opinion->walk->stack, address, value) ||
+         read_binary(opinion, address, value) ||
+         (select_binary(opinion, address, &region) && read_binary(opinion, address, value)));
+    return is_read ? 0 : -UNW_EINVAL;
+}
+
+/* libunwind numbers the general registers as DWARF does. */
+static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value,
+                           int writes, void *context)
+{
+    const struct walk *walk = ((const struct second_opinion *)context)->walk;
+    uint64_t ours = number == __builtin_popcountll(walk->machine->general) ? REGISTER_PC : number;
+    if (writes || !registers_have(&walk->registers, ours))
+        return -UNW_EBADREG;
+    *value = walk->registers.values[ours];
+    return 0;
+}
+
+static void release_procedure(unw_addr_space_t space, unw_proc_info_t *info, void *context)
+{
+}
+
+static int find_dynamic_list(unw_addr_space_t space, unw_word_t *address, void *context)
+{
+    return -UNW_ENOINFO;
+}
+
+struct second_opinion *second_opinion_new(void)
+{
+    unw_accessors_t accessors = {.find_proc_info = find_procedure,
+                                 .put_unwind_info = release_procedure,
+                                 .get_dyn_info_list_addr = find_dynamic_list,
+                                 .access_mem = access_memory,
+                                 .access_reg = access_register};
+    struct second_opinion *opinion = xcalloc(1, sizeof *opinion);
+    /* Caching stays off: it goes by address, and this one space serves every process. */
+    opinion->space = unw_create_addr_space(&accessors, 0);
+    if (!opinion->space)
+        out_of_memory();
+    return opinion;
+}
+
+void second_opinion_free(struct second_opinion *opinion)
+{
+    if (opinion)
+        unw_destroy_addr_space(opinion->space);
+    free(opinion);
+}
+
+size_t second_opinion_unwind(struct second_opinion *opinion, const struct walk *walk, uint64_t *pcs,
+                             size_t capacity)
+{
+    unw_cursor_t cursor;
+    opinion->walk = walk;
+    if (walk->machine->arch != ARCH_HOST || unw_init_remote(&cursor, opinion->space, opinion) < 0)
+        return 0;
+
+    struct walk probe = *walk;
+    for (size_t count = 0; count < capacity;) {
+        unw_word_t pc;
+        if (unw_get_reg(&cursor, UNW_REG_IP, &pc) < 0)
+            break;
+        walk_enter(&probe, pc, count && probe.rule->kind != RULE_SIGNAL);
+        if (probe.is_return && !walk_is_plausible(&probe))
+            break;
+        pcs[count++] = walk_pc(&probe);
+        if (probe.rule->kind == RULE_OUTERMOST)
+            return count;
+        if (unw_step(&cursor) <= 0)
+            break;
+    }
+    return 0;
+}

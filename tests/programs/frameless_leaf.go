@@ -1,0 +1,24 @@
+// Spins for a third of a second in a leaf that has no frame.
+package main
+
+import "time"
+
+//go:noinline
+func leaf(seed int) int {
+	for i := 0; i < 200000; i++ {
+		seed = seed*31 + i
+	}
+	return seed
+}
+
+//go:noinline
+func middle(seed int) int { return leaf(seed) + 1 }
+
+//go:noinline
+func outer(seed int) int { return middle(seed) + 1 }
+
+func main() {
+	for start, seed := time.Now(), 0; time.Since(start) < time.Second/3; {
+		seed = outer(seed)
+	}
+}
