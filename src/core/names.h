@@ -40,6 +40,7 @@ struct names {
     VEC(struct function) functions;
     VEC(struct location_names) locations; /* may be shorter than the store's frames */
     VEC(location_id) renamed;             /* in order, each time a name was replaced by another */
+    uint64_t function_epoch; /* changes when a renaming changes more than files and lines */
     struct id_index function_index;
     struct arena arena;
 };

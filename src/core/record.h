@@ -1,6 +1,7 @@
 /* Decodes the kernel's perf records. A decoded record points into the bytes it came from. */
 #pragma once
 
+#include "base/cursor.h"
 #include "symbols/binary.h"
 
 #include <linux/perf_event.h>
@@ -78,6 +79,7 @@ struct record_trailer {
 
 /* `bytes` starts at the header and holds header.size bytes. Each gives false if malformed. */
 struct perf_event_header record_header(const void *bytes);
+struct cursor record_body(const void *bytes);
 bool record_decode_sample(const void *bytes, const struct perf_event_attr *attr,
                           struct sample_record *sample);
 bool record_decode_trailer(const void *bytes, const struct perf_event_attr *attr,

@@ -1,0 +1,18 @@
+/* Turns the descriptions of mappings into modules. Hold the profile's lock for every call. */
+#pragma once
+
+#include "core/profile.h"
+
+struct mapper {
+    struct profile *profile;
+    struct u64_map expected; /* interned path to an index in `build_ids` */
+    VEC(struct build_id) build_ids;
+};
+
+void mapper_free(struct mapper *mapper);
+void mapper_expect_build_id(struct mapper *mapper, const char *path, const struct build_id *id);
+
+void mapper_map_user(struct mapper *mapper, struct process *process, const struct mmap_record *mmap,
+                     uint64_t time);
+void mapper_map_kernel(struct mapper *mapper, struct process *kernel,
+                       const struct mmap_record *mmap, uint64_t time);

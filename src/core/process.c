@@ -1,0 +1,99 @@
+#include "core/process.h"
+
+#include <string.h>
+
+/* The index of the first mapping that ends after the address. */
+static size_t first_ending_after(const struct process *process, uint64_t address)
+{
+    size_t low = 0, high = process->current.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (process->current.items[middle].end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+const struct mapping *process_find(const struct process *process, uint64_t address)
+{
+    size_t index = first_ending_after(process, address);
+    if (index == process->current.count || process->current.items[index].start > address)
+        return NULL;
+    return &process->current.items[index];
+}
+
+/* JIT compilers protect the same pages again and again, and maps are reread after a loss. */
+static bool is_already_mapped(const struct process *process, struct mapping mapping)
+{
+    const struct mapping *known = process_find(process, mapping.start);
+    return known && known->module == mapping.module && known->end >= mapping.end &&
+           known->file_offset - known->start == mapping.file_offset - mapping.start;
+}
+
+void process_map(struct process *process, struct mapping mapping)
+{
+    if (mapping.start >= mapping.end || is_already_mapped(process, mapping))
+        return;
+    vec_push(&process->history, mapping);
+    vec_reserve(&process->current, process->current.count + 2);
+
+    struct mapping *all = process->current.items;
+    size_t first = first_ending_after(process, mapping.start), last = first;
+    while (last < process->current.count && all[last].start < mapping.end)
+        last++;
+
+    /* The overlapped run gives way to the new mapping and whatever sticks out on either side. */
+    struct mapping pieces[3];
+    size_t count = 0;
+    if (first < last && all[first].start < mapping.start) {
+        pieces[count] = all[first];
+        pieces[count++].end = mapping.start;
+    }
+    pieces[count++] = mapping;
+    if (first < last && all[last - 1].end > mapping.end) {
+        pieces[count] = all[last - 1];
+        pieces[count].file_offset += mapping.end - pieces[count].start;
+        pieces[count++].start = mapping.end;
+    }
+    memmove(all + first + count, all + last, (process->current.count - last) * sizeof *all);
+    memcpy(all + first, pieces, count * sizeof *all);
+    process->current.count += count - (last - first);
+}
+
+void process_inherit(struct process *child, const struct process *parent, uint64_t time)
+{
+    vec_for_each (inherited, &parent->current) {
+        struct mapping mapping = *inherited;
+        mapping.time = time;
+        process_map(child, mapping);
+    }
+}
+
+void process_free(struct process *process)
+{
+    if (!process)
+        return;
+    vec_free(&process->current);
+    vec_free(&process->history);
+    free(process);
+}
+
+const struct mapping *process_mapping_of(const struct process *process, struct frame frame,
+                                         uint64_t time)
+{
+    const struct mapping *found = NULL;
+    for (size_t i = process->history.count; i--;) {
+        const struct mapping *mapping = &process->history.items[i];
+        /* A return address may lie just past the end of its caller's mapping. */
+        uint64_t distance = frame.offset - mapping->file_offset;
+        if (mapping->module->id != frame.module ||
+            distance >= mapping->end - mapping->start + frame.is_return)
+            continue;
+        found = mapping;
+        if (mapping->time <= time)
+            break;
+    }
+    return found;
+}

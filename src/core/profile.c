@@ -1,0 +1,254 @@
+#include "core/profile.h"
+
+#include "base/alloc.h"
+#include "base/number.h"
+#include "base/text.h"
+
+#define PAYLOAD_FIELDS \
+    (PERF_SAMPLE_RAW | PERF_SAMPLE_ADDR | PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT | \
+     PERF_SAMPLE_DATA_SRC)
+
+struct profile *profile_new(const struct profile_options *options)
+{
+    struct profile *profile = xcalloc(1, sizeof *profile);
+    pthread_mutex_init(&profile->lock, NULL);
+    if (options)
+        profile->options = *options;
+    if (profile->options.symfs)
+        profile->options.symfs = profile_intern(profile, profile->options.symfs);
+    profile->origin.symfs = profile->options.symfs;
+    profile->origin.title = "";
+    profile->notices = notices_new();
+    profile->baseline_event = NO_ID;
+    stack_store_init(&profile->stacks);
+    sample_log_init(&profile->log, profile->options.sample_limit);
+
+    profile->kernel = profile_module(profile, MODULE_KERNEL, "[kernel.kallsyms]", NULL);
+    profile->unmapped = profile_module(profile, MODULE_UNMAPPED, "[unknown]", NULL);
+    profile->labels = profile_module(profile, MODULE_SYNTHETIC, "[labels]", NULL);
+    struct function truncated = {.name = "[truncated]", .kind = CODE_LABEL};
+    profile->truncated =
+        stack_store_push(&profile->stacks, STACK_EMPTY, profile_location_of(profile, truncated));
+    return profile;
+}
+
+static void module_free(struct module *module)
+{
+    binary_close(module->binary);
+    free(module->open_problem);
+    pthread_mutex_destroy(&module->lock);
+    free(module);
+}
+
+void profile_free(struct profile *profile)
+{
+    if (!profile)
+        return;
+    vec_for_each (module, &profile->modules)
+        module_free(*module);
+    vec_for_each (process, &profile->processes)
+        process_free(*process);
+    vec_free(&profile->origin.facts);
+    vec_free(&profile->events);
+    vec_free(&profile->modules);
+    vec_free(&profile->processes);
+    vec_free(&profile->threads);
+    vec_free(&profile->buckets);
+    vec_free(&profile->label_locations);
+    stack_store_free(&profile->stacks);
+    names_free(&profile->names);
+    sample_log_free(&profile->log);
+    id_index_free(&profile->module_index);
+    id_index_free(&profile->bucket_index);
+    notices_free(profile->notices);
+    pthread_mutex_destroy(&profile->lock);
+    free(profile);
+}
+
+const char *profile_intern(struct profile *profile, const char *text)
+{
+    return text ? string_pool_intern(&profile->names.strings, text) : NULL;
+}
+
+void profile_add_fact(struct profile *profile, const char *name, const char *value)
+{
+    vec_push(&profile->origin.facts,
+             (struct origin_fact){profile_intern(profile, name), profile_intern(profile, value)});
+}
+
+event_id profile_add_event(struct profile *profile, struct profile_event event)
+{
+    event.name = profile_intern(profile, event.name);
+    event.trace_format = profile_intern(profile, event.trace_format);
+    event.total = (struct tally){0};
+    vec_push(&profile->events, event);
+    return (event_id)profile->events.count - 1;
+}
+
+thread_id profile_add_thread(struct profile *profile, struct thread thread)
+{
+    thread.name = profile_intern(profile, thread.name);
+    vec_push(&profile->threads, thread);
+    return (thread_id)profile->threads.count - 1;
+}
+
+struct process *profile_add_process(struct profile *profile, pid_t pid, const char *name)
+{
+    struct process *process = xcalloc(1, sizeof *process);
+    process->id = (uint32_t)profile->processes.count;
+    process->pid = pid;
+    process->name = profile_intern(profile, name);
+    vec_push(&profile->processes, process);
+    return process;
+}
+
+static bool identity_equals(const struct file_identity *a, const struct file_identity *b)
+{
+    return a->build_id.size == b->build_id.size &&
+           memcmp(a->build_id.bytes, b->build_id.bytes, a->build_id.size) == 0 &&
+           a->device_major == b->device_major && a->device_minor == b->device_minor &&
+           a->inode == b->inode;
+}
+
+/* A loadable module's file, such as ext4.ko.xz, is shown as [ext4]. */
+static const char *module_name(struct profile *profile, enum module_kind kind, const char *path)
+{
+    const char *base = text_base_name(path), *suffix = strstr(base, ".ko");
+    if (kind == MODULE_ANONYMOUS)
+        return path[0] == '[' ? path : "[anon]";
+    if (kind == MODULE_KERNEL && text_equals(path, "[kernel.kallsyms]"))
+        return "[kernel]";
+    if (kind != MODULE_KERNEL || !suffix)
+        return base;
+    char *label = xasprintf("[%.*s]", (int)(suffix - base), base);
+    for (char *dash = label; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    const char *name = profile_intern(profile, label);
+    free(label);
+    return name;
+}
+
+struct module *profile_module(struct profile *profile, enum module_kind kind, const char *path,
+                              const struct file_identity *identity)
+{
+    const struct file_identity unknown = {0};
+    identity = identity ? identity : &unknown;
+    path = profile_intern(profile, path);
+    uint64_t hash = hash_pair((uintptr_t)path + identity->inode,
+                              hash_bytes(identity->build_id.bytes, identity->build_id.size));
+    id_index_for_each (id, &profile->module_index, hash) {
+        struct module *known = profile->modules.items[id];
+        if (known->kind == kind && known->path == path &&
+            identity_equals(&known->identity, identity))
+            return known;
+    }
+    struct module *module = xcalloc(1, sizeof *module);
+    module->id = (module_id)profile->modules.count;
+    module->kind = kind;
+    module->path = path;
+    module->name = module_name(profile, kind, path);
+    module->identity = *identity;
+    pthread_mutex_init(&module->lock, NULL);
+    vec_push(&profile->modules, module);
+    id_index_add(&profile->module_index, hash, module->id);
+    return module;
+}
+
+location_id profile_location_of(struct profile *profile, struct function function)
+{
+    function_id id = names_intern_function(&profile->names, function);
+    vec_extend(&profile->label_locations, (size_t)id + 1, 0xff);
+    if (profile->label_locations.items[id] == NO_ID) {
+        struct frame frame = {.module = profile->labels->id, .offset = id};
+        location_id location = stack_store_locate(&profile->stacks, frame);
+        struct named_frame named = {.function = id};
+        names_set(&profile->names, location,
+                  (struct location_names){.frames = &named, .count = 1, .symbol_start = id});
+        profile->label_locations.items[id] = location;
+    }
+    return profile->label_locations.items[id];
+}
+
+bucket_id profile_bucket(struct profile *profile, event_id event, thread_id thread, stack_id stack,
+                         enum stack_end end)
+{
+    uint64_t hash = hash_pair((uint64_t)thread << 32 | stack, (uint64_t)event << 8 | end);
+    id_index_for_each (id, &profile->bucket_index, hash) {
+        const struct bucket *known = &profile->buckets.items[id];
+        if (known->stack == stack && known->thread == thread && known->event == event &&
+            known->end == end)
+            return (bucket_id)id;
+    }
+    bucket_id bucket = (bucket_id)profile->buckets.count;
+    vec_push(&profile->buckets,
+             (struct bucket){.stack = stack, .thread = thread, .event = event, .end = end});
+    id_index_add(&profile->bucket_index, hash, bucket);
+    return bucket;
+}
+
+/* The branches of an LBR call stack have become the stack, and are no payload. */
+static bool has_payload(const struct sample_record *record)
+{
+    return (record->fields & PAYLOAD_FIELDS) ||
+           (record->branch_count && !(record->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK));
+}
+
+void profile_add_sample(struct profile *profile, struct sample sample,
+                        const struct sample_record *record)
+{
+    struct sample_detail detail = {0};
+    bool keeps_dumps = profile->options.details == DETAIL_STACK_DUMPS;
+    if (record && (keeps_dumps || (profile->options.details && has_payload(record))))
+        detail.record = sample_record_copy(record, keeps_dumps, &detail.size);
+    sample_log_append(&profile->log, sample, detail);
+}
+
+static void add_to_totals(struct profile *profile, bucket_id id, struct tally tally)
+{
+    struct bucket *bucket = &profile->buckets.items[id];
+    tally_add(&bucket->total, tally);
+    tally_add(&profile->events.items[bucket->event].total, tally);
+}
+
+void profile_add_total(struct profile *profile, bucket_id bucket, struct tally tally)
+{
+    add_to_totals(profile, bucket, tally);
+    profile->totals_epoch++;
+}
+
+void profile_publish(struct profile *profile, uint64_t position)
+{
+    struct sample_log *log = &profile->log;
+    for (; log->published < MIN(position, log->end); log->published++) {
+        const struct sample *sample = sample_log_at(log, log->published);
+        add_to_totals(profile, sample->bucket, (struct tally){sample->weight, 1});
+        if (sample->time && (!profile->first_time || sample->time < profile->first_time))
+            profile->first_time = sample->time;
+        profile->last_time = MAX(profile->last_time, sample->time);
+    }
+}
+
+void profile_zero(struct profile *profile)
+{
+    sample_log_release_before(&profile->log, profile->log.published);
+    vec_for_each (bucket, &profile->buckets)
+        bucket->total = (struct tally){0};
+    vec_for_each (event, &profile->events)
+        event->total = (struct tally){0};
+    profile->counts.lost = profile->counts.dropped = profile->counts.throttled = 0;
+    profile->first_time = profile->last_time = 0;
+    profile->totals_epoch++;
+}
+
+event_id profile_default_event(const struct profile *profile)
+{
+    event_id first = NO_ID;
+    for (event_id event = 0; event < profile->events.count; event++) {
+        if (event == profile->baseline_event)
+            continue;
+        if (!tally_is_empty(profile->events.items[event].total))
+            return event;
+        first = MIN(first, event);
+    }
+    return first;
+}
