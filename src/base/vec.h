@@ -36,7 +36,7 @@
     } while (0)
 
 #define vec_for_each(item, vec) \
-    for (__typeof__((vec)->items) item = (vec)->items; \
+    for (__typeof__(*(vec)->items) *item = (vec)->items; \
          (vec)->count && (item) < (vec)->items + (vec)->count; (item)++)
 
 #define vec_sort(vec, compare) \

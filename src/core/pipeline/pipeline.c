@@ -37,6 +37,7 @@ struct pipeline {
 
     struct dump_usage dump_usage;
     uint64_t lost_in_rings, lost_in_summary;
+    uint64_t lost_at_last_sample;
 };
 
 struct pipeline *pipeline_new(struct profile *profile)
@@ -357,6 +358,8 @@ static void process_record(void *context, const struct queued_record *record)
     struct sample_record sample;
     struct record_trailer trailer;
     if (type == PERF_RECORD_SAMPLE && record_decode_sample(record->bytes, attr, &sample)) {
+        sample.follows_loss = pipeline->lost_in_rings != pipeline->lost_at_last_sample;
+        pipeline->lost_at_last_sample = pipeline->lost_in_rings;
         if (sample_is_deferred(&sample))
             deferred_hold(&pipeline->deferred, &sample, record->layout, take_sample, pipeline);
         else
