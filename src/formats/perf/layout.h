@@ -26,6 +26,9 @@ struct file_header {
 
 enum { PIPE_HEADER_SIZE = offsetof(struct file_header, attr_entry_size) };
 
+/* What ptop writes: the attr of Linux 5.13, which any later perf takes, and low features only. */
+enum { STORED_ATTR_SIZE = 128, WRITTEN_FEATURE_LIMIT = 32 };
+
 enum user_record {
     RECORD_ATTR = 64,
     RECORD_EVENT_TYPE = 65,

@@ -1,0 +1,303 @@
+#include "formats/perf/write/private_writer.h"
+
+#include "base/alloc.h"
+#include "base/number.h"
+#include "formats/perf/private_format.h"
+#include "formats/perf/write/encode.h"
+
+enum {
+    STRING_PART_LIMIT = 32 * 1024,
+    INLINE_DEPTH_LIMIT = 2048, /* so that a location fits a record */
+    ENTRY_PREFIX_LIMIT = 4,    /* a kind and a length */
+};
+
+typedef VEC(bool) flags;
+
+struct private_writer {
+    struct profile *profile;
+    struct string_pool strings;
+    flags has_function, has_location, has_stack;
+    VEC(struct written_module {
+        struct module *module; /* NULL until it is written */
+        const char *naming_problem;
+    }) modules;
+    struct u64_map last_hashes; /* of the entries that can change, by kind and number */
+    size_t facts_written, renames_seen;
+    VEC(stack_id) new_stacks;
+
+    /* An entry's strings and the like are written while its own fields are being gathered. */
+    struct buffer fields[ENTRY_KIND_COUNT];
+    struct buffer records;
+    size_t open_record; /* where the last of `records` starts */
+};
+
+struct private_writer *private_writer_new(struct profile *profile)
+{
+    struct private_writer *writer = xcalloc(1, sizeof *writer);
+    writer->profile = profile;
+    return writer;
+}
+
+void private_writer_free(struct private_writer *writer)
+{
+    if (!writer)
+        return;
+    string_pool_free(&writer->strings);
+    vec_free(&writer->has_function);
+    vec_free(&writer->has_location);
+    vec_free(&writer->has_stack);
+    vec_free(&writer->modules);
+    vec_free(&writer->new_stacks);
+    u64_map_free(&writer->last_hashes);
+    for (size_t kind = 0; kind < ENTRY_KIND_COUNT; kind++)
+        buffer_free(&writer->fields[kind]);
+    buffer_free(&writer->records);
+    free(writer);
+}
+
+/* Sets the flag, and gives whether it was clear. */
+static bool claim(flags *written, uint32_t id)
+{
+    vec_extend(written, (size_t)id + 1, 0);
+    bool is_new = !written->items[id];
+    written->items[id] = true;
+    return is_new;
+}
+
+static void make_room(struct private_writer *writer, size_t size)
+{
+    struct buffer *records = &writer->records;
+    if (records->size && records->size - writer->open_record + size <= RECORD_SIZE_LIMIT)
+        return;
+    if (records->size)
+        encode_record_end(records, writer->open_record);
+    const struct private_header header = {
+        {.type = RECORD_FINISHED_ROUND}, PRIVATE_MAGIC, PRIVATE_VERSION, PRIVATE_OLDEST_READER};
+    writer->open_record = records->size;
+    buffer_append(records, &header, sizeof header);
+}
+
+static void emit(struct private_writer *writer, enum private_entry kind)
+{
+    struct buffer *fields = &writer->fields[kind];
+    make_room(writer, ENTRY_PREFIX_LIMIT + fields->size);
+    encode_uleb128(&writer->records, kind);
+    encode_uleb128(&writer->records, fields->size);
+    buffer_append(&writer->records, buffer_text(fields), fields->size);
+    buffer_truncate(fields, 0);
+}
+
+static void emit_if_changed(struct private_writer *writer, enum private_entry kind, uint32_t number)
+{
+    struct buffer *fields = &writer->fields[kind];
+    uint64_t hash = hash_bytes(fields->data, fields->size);
+    uint64_t *last = u64_map_insert(&writer->last_hashes, (uint64_t)kind << 32 | number);
+    if (*last != hash)
+        emit(writer, kind);
+    *last = hash;
+    buffer_truncate(fields, 0);
+}
+
+void private_writer_flush(struct private_writer *writer, struct buffer *out)
+{
+    if (!writer->records.size)
+        return;
+    encode_record_end(&writer->records, writer->open_record);
+    buffer_append(out, writer->records.data, writer->records.size);
+    buffer_truncate(&writer->records, 0);
+}
+
+static void encode_bytes(struct buffer *fields, const void *bytes, size_t size)
+{
+    encode_uleb128(fields, size);
+    buffer_append(fields, bytes, size);
+}
+
+static void add_string(struct private_writer *writer, uint32_t number, const char *text)
+{
+    size_t left = strlen(text);
+    for (; left > STRING_PART_LIMIT; left -= STRING_PART_LIMIT, text += STRING_PART_LIMIT) {
+        encode_bytes(&writer->fields[ENTRY_STRING_START], text, STRING_PART_LIMIT);
+        emit(writer, ENTRY_STRING_START);
+    }
+    encode_uleb128(&writer->fields[ENTRY_STRING], number);
+    encode_bytes(&writer->fields[ENTRY_STRING], text, left);
+    emit(writer, ENTRY_STRING);
+}
+
+static void encode_string(struct private_writer *writer, struct buffer *fields, const char *text)
+{
+    size_t known = writer->strings.strings.count;
+    uint32_t number = text ? string_pool_id(&writer->strings, text, strlen(text)) + 1 : 0;
+    if (text && number > known)
+        add_string(writer, number, text);
+    encode_uleb128(fields, number);
+}
+
+struct file_identity recorded_identity(struct module *module)
+{
+    struct file_identity identity = module->identity;
+    if (!identity.build_id.size) {
+        pthread_mutex_lock(&module->lock);
+        if (module->binary)
+            identity.build_id = *binary_build_id(module->binary);
+        pthread_mutex_unlock(&module->lock);
+    }
+    return identity;
+}
+
+uint32_t private_writer_add_module(struct private_writer *writer, struct module *module)
+{
+    uint32_t number = module->id + 1;
+    vec_extend(&writer->modules, number, 0);
+    struct written_module *written = &writer->modules.items[module->id];
+    if (written->module && written->naming_problem == module->naming_problem)
+        return number;
+    *written = (struct written_module){module, module->naming_problem};
+
+    struct buffer *fields = &writer->fields[ENTRY_MODULE];
+    struct file_identity identity = recorded_identity(module);
+    encode_uleb128(fields, number);
+    encode_uleb128(fields, module->kind);
+    encode_string(writer, fields, module->path);
+    encode_bytes(fields, identity.build_id.bytes, identity.build_id.size);
+    encode_uleb128(fields, identity.device_major);
+    encode_uleb128(fields, identity.device_minor);
+    encode_uleb128(fields, identity.inode);
+    encode_uleb128(fields, module->is_program);
+    encode_string(writer, fields, module->naming_problem);
+    emit(writer, ENTRY_MODULE);
+    return number;
+}
+
+static void add_function(struct private_writer *writer, function_id id)
+{
+    if (!claim(&writer->has_function, id))
+        return;
+    const struct function *function = profile_function(writer->profile, id);
+    struct buffer *fields = &writer->fields[ENTRY_FUNCTION];
+    encode_uleb128(fields, id);
+    encode_string(writer, fields, function->name);
+    encode_string(writer, fields, function->object);
+    encode_uleb128(fields, function->kind);
+    encode_uleb128(fields, function->is_inlined);
+    encode_uleb128(fields, function->is_unnamed);
+    emit(writer, ENTRY_FUNCTION);
+}
+
+static void add_location(struct private_writer *writer, location_id location)
+{
+    struct profile *profile = writer->profile;
+    struct frame frame = profile->stacks.frames.items[location];
+    struct location_names names = names_of(&profile->names, location);
+    uint32_t count = MIN(names.count, INLINE_DEPTH_LIMIT);
+    struct buffer *fields = &writer->fields[ENTRY_LOCATION];
+    encode_uleb128(fields, location);
+    encode_uleb128(fields, private_writer_add_module(writer, profile->modules.items[frame.module]));
+    encode_uleb128(fields, frame.offset);
+    encode_uleb128(fields, frame.is_return);
+    encode_uleb128(fields, frame.offset - names.symbol_start);
+    encode_uleb128(fields, names.symbol_size);
+    encode_uleb128(fields, count);
+    for (uint32_t index = names.count - count; index < names.count; index++) {
+        const struct named_frame *named = &names.frames[index];
+        add_function(writer, named->function);
+        encode_uleb128(fields, named->function);
+        encode_string(writer, fields, named->file);
+        encode_uleb128(fields, named->line);
+    }
+    emit(writer, ENTRY_LOCATION);
+}
+
+/* The [truncated] root is not written: a sample's stack_end implies it. */
+static uint32_t stack_number(const struct private_writer *writer, stack_id stack)
+{
+    return stack == writer->profile->truncated ? STACK_EMPTY : stack;
+}
+
+uint32_t private_writer_add_stack(struct private_writer *writer, stack_id stack)
+{
+    const struct stack_node *nodes = writer->profile->stacks.nodes.items;
+    for (stack_id id = stack; stack_number(writer, id) && claim(&writer->has_stack, id);
+         id = nodes[id].caller)
+        vec_push(&writer->new_stacks, id);
+
+    struct buffer *fields = &writer->fields[ENTRY_STACK];
+    while (writer->new_stacks.count) {
+        stack_id id = writer->new_stacks.items[--writer->new_stacks.count];
+        if (claim(&writer->has_location, nodes[id].location))
+            add_location(writer, nodes[id].location);
+        encode_uleb128(fields, id);
+        encode_uleb128(fields, id - stack_number(writer, nodes[id].caller));
+        encode_uleb128(fields, nodes[id].location);
+        emit(writer, ENTRY_STACK);
+    }
+    return stack_number(writer, stack);
+}
+
+static void add_origin(struct private_writer *writer)
+{
+    const struct origin *origin = &writer->profile->origin;
+    struct buffer *fields = &writer->fields[ENTRY_ORIGIN];
+    encode_uleb128(fields, origin->arch);
+    encode_uleb128(fields, origin->call_graph);
+    encode_uleb128(fields, origin->wall_clock_offset);
+    encode_string(writer, fields, origin->title);
+    encode_string(writer, fields, origin->kernel_release);
+    encode_string(writer, fields, origin->kernel_anchor);
+    encode_uleb128(fields, origin->kernel_anchor_address);
+    encode_bytes(fields, origin->kernel_build_id.bytes, origin->kernel_build_id.size);
+    emit_if_changed(writer, ENTRY_ORIGIN, 0);
+
+    fields = &writer->fields[ENTRY_FACT];
+    for (; writer->facts_written < origin->facts.count; writer->facts_written++) {
+        encode_string(writer, fields, origin->facts.items[writer->facts_written].name);
+        encode_string(writer, fields, origin->facts.items[writer->facts_written].value);
+        emit(writer, ENTRY_FACT);
+    }
+}
+
+static void add_event(struct private_writer *writer, event_id id)
+{
+    const struct profile_event *event = &writer->profile->events.items[id];
+    struct buffer *fields = &writer->fields[ENTRY_EVENT];
+    encode_uleb128(fields, FIRST_EVENT_ID + id);
+    encode_string(writer, fields, event->name);
+    encode_string(writer, fields, event->trace_format);
+    encode_uleb128(fields, event->weighs_time);
+    emit_if_changed(writer, ENTRY_EVENT, id);
+}
+
+static void add_counts(struct private_writer *writer)
+{
+    const struct profile_counts *counts = &writer->profile->counts;
+    const uint64_t values[] = {
+        counts->lost,         counts->dropped, counts->throttled, counts->kernel_is_excluded,
+        counts->has_cpu_time, counts->user_ns, counts->system_ns};
+    for (size_t index = 0; index < ARRAY_COUNT(values); index++)
+        encode_uleb128(&writer->fields[ENTRY_COUNTS], values[index]);
+    emit_if_changed(writer, ENTRY_COUNTS, 0);
+}
+
+void private_writer_add_changes(struct private_writer *writer, size_t event_count)
+{
+    add_origin(writer);
+    for (event_id id = 0; id < event_count; id++)
+        add_event(writer, id);
+    add_counts(writer);
+    for (size_t id = 0; id < writer->modules.count; id++)
+        if (writer->modules.items[id].module)
+            private_writer_add_module(writer, writer->modules.items[id].module);
+
+    const struct names *names = &writer->profile->names;
+    for (; writer->renames_seen < names->renamed.count; writer->renames_seen++) {
+        location_id location = names->renamed.items[writer->renames_seen];
+        if (location < writer->has_location.count && writer->has_location.items[location])
+            add_location(writer, location);
+    }
+}
+
+void private_writer_add_end(struct private_writer *writer)
+{
+    emit(writer, ENTRY_END);
+}

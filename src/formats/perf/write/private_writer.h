@@ -1,0 +1,27 @@
+/*
+ * Writes ptop's private entries. Each thing is written once, after what it refers to, and again
+ * only if it changes. Hold the profile's lock.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "core/profile.h"
+
+struct private_writer;
+
+struct private_writer *private_writer_new(struct profile *profile);
+void private_writer_free(struct private_writer *writer);
+
+/* Each of these gives the number by which records may refer to the thing. */
+uint32_t private_writer_add_module(struct private_writer *writer, struct module *module);
+uint32_t private_writer_add_stack(struct private_writer *writer, stack_id stack);
+
+/* The origin, the first `event_count` events, the counts, and whatever was renamed. */
+void private_writer_add_changes(struct private_writer *writer, size_t event_count);
+void private_writer_add_end(struct private_writer *writer);
+
+/* Appends the entries so far as records. They must precede the records that refer to them. */
+void private_writer_flush(struct private_writer *writer, struct buffer *out);
+
+/* The module's identity, with the build id of its file if that has been opened. */
+struct file_identity recorded_identity(struct module *module);

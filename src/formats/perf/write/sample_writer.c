@@ -1,0 +1,248 @@
+#include "formats/perf/write/sample_writer.h"
+
+#include "base/alloc.h"
+#include "formats/perf/private_format.h"
+#include "formats/perf/write/encode.h"
+#include "formats/perf/write/sample_encoder.h"
+
+#include <sys/mman.h>
+
+/* A frame with no address gets this plus its location's number. No CPU can map this range. */
+#define RESERVED_START UINT64_C(0x0100000000000000)
+#define RESERVED_SIZE (UINT64_C(1) << 32)
+#define KERNEL_SPACE_START UINT64_C(0xff00000000000000)
+
+/* What a reader believes about a pid by this point of the file. */
+struct described_process {
+    const struct process *process;
+    size_t mapping_count; /* from the start of its history */
+    bool has_reserved_range;
+};
+
+struct sample_writer {
+    struct profile *profile;
+    struct private_writer *private;
+    struct u64_map processes; /* by pid */
+    struct u64_map threads;   /* by tid: the thread_id last described, plus one */
+    struct arena arena;
+    bool has_kernel_mapping;
+    uint64_t lost;
+    VEC(uint64_t) addresses;
+
+    /* Of the sample being written. What precedes it has its time, so sorting keeps the order. */
+    struct record_stamp stamp;
+    struct buffer *out;
+};
+
+struct sample_writer *sample_writer_new(struct profile *profile, struct private_writer *private)
+{
+    struct sample_writer *writer = xcalloc(1, sizeof *writer);
+    writer->profile = profile;
+    writer->private = private;
+    writer->stamp.id = FIRST_EVENT_ID;
+    return writer;
+}
+
+void sample_writer_free(struct sample_writer *writer)
+{
+    if (!writer)
+        return;
+    u64_map_free(&writer->processes);
+    u64_map_free(&writer->threads);
+    arena_free(&writer->arena);
+    vec_free(&writer->addresses);
+    free(writer);
+}
+
+static void end_record(struct sample_writer *writer, size_t start, uint32_t reserved)
+{
+    writer->stamp.reserved = reserved;
+    trailer_encode(&writer->stamp, writer->out);
+    encode_record_end(writer->out, start);
+}
+
+static void write_comm(struct sample_writer *writer, pid_t tid, const char *name, bool is_exec)
+{
+    size_t start = encode_record_begin(writer->out, PERF_RECORD_COMM,
+                                       is_exec ? PERF_RECORD_MISC_COMM_EXEC : 0);
+    encode_u32(writer->out, (uint32_t)writer->stamp.pid);
+    encode_u32(writer->out, (uint32_t)tid);
+    encode_text(writer->out, name ?: "");
+    end_record(writer, start, 0);
+}
+
+static void encode_identity(const struct file_identity *identity, struct buffer *out)
+{
+    if (identity->build_id.size) {
+        encode_u32(out, identity->build_id.size);
+        buffer_append(out, identity->build_id.bytes, identity->build_id.size);
+        encode_zeros(out, sizeof identity->build_id.bytes - identity->build_id.size);
+        return;
+    }
+    encode_u32(out, identity->device_major);
+    encode_u32(out, identity->device_minor);
+    encode_u64(out, identity->inode);
+    encode_u64(out, 0); /* the inode's generation */
+}
+
+static void write_mmap(struct sample_writer *writer, const struct mmap_record *mmap,
+                       uint32_t module_number)
+{
+    struct buffer *out = writer->out;
+    uint16_t misc = (mmap->is_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) |
+                    (mmap->identity.build_id.size ? MMAP_HAS_BUILD_ID : 0);
+    size_t start = encode_record_begin(out, PERF_RECORD_MMAP2, misc);
+    encode_u32(out, (uint32_t)mmap->pid);
+    encode_u32(out, mmap->is_kernel ? 0 : (uint32_t)mmap->pid);
+    encode_u64(out, mmap->start);
+    encode_u64(out, mmap->size);
+    encode_u64(out, mmap->file_offset);
+    encode_identity(&mmap->identity, out);
+    encode_u32(out, PROT_READ | PROT_EXEC);
+    encode_u32(out, MAP_PRIVATE);
+    encode_text(out, mmap->path);
+    end_record(writer, start, module_number);
+}
+
+/* perf reads the anchor's name from the path and its address from the offset, to undo KASLR. */
+static void describe_kernel(struct sample_writer *writer)
+{
+    const struct origin *origin = &writer->profile->origin;
+    char *path = xasprintf(KERNEL_MAP_NAME "%s", origin->kernel_anchor ?: "_text");
+    uint64_t start = origin->kernel_anchor_address ?: KERNEL_SPACE_START;
+    struct mmap_record mmap = {
+        .pid = -1,
+        .start = start,
+        .size = UINT64_MAX - start,
+        .file_offset = origin->kernel_anchor_address,
+        .identity.build_id = origin->kernel_build_id,
+        .is_kernel = true,
+        .path = path,
+    };
+    write_mmap(writer, &mmap, 0);
+    free(path);
+    writer->has_kernel_mapping = true;
+}
+
+static void describe_next_mapping(struct sample_writer *writer, struct described_process *described)
+{
+    const struct mapping *mapping = &described->process->history.items[described->mapping_count++];
+    struct module *module = mapping->module;
+    struct mmap_record mmap = {
+        .pid = writer->stamp.pid,
+        .start = mapping->start,
+        .size = mapping->end - mapping->start,
+        .file_offset = mapping->file_offset,
+        .identity = recorded_identity(module),
+        .path = module->kind == MODULE_ANONYMOUS ? "//anon" : module->path,
+    };
+    write_mmap(writer, &mmap, private_writer_add_module(writer->private, module));
+}
+
+static struct described_process *describe_process(struct sample_writer *writer,
+                                                  const struct process *process)
+{
+    uint32_t pid = (uint32_t)writer->stamp.pid;
+    struct described_process *described = u64_map_get_pointer(&writer->processes, pid);
+    if (!described) {
+        described = arena_alloc(&writer->arena, sizeof *described);
+        u64_map_put_pointer(&writer->processes, pid, described);
+    }
+    if (!process || process->pid < 0) /* text input, or a thread that had left its process */
+        return described;
+    if (described->process != process) {
+        *described = (struct described_process){process};
+        write_comm(writer, process->pid, process->name, true);
+        u64_map_remove(&writer->threads, pid);
+    }
+    while (described->mapping_count < process->history.count &&
+           process->history.items[described->mapping_count].time <= writer->stamp.time)
+        describe_next_mapping(writer, described);
+    return described;
+}
+
+static void describe_thread(struct sample_writer *writer, thread_id id)
+{
+    const struct thread *thread = &writer->profile->threads.items[id];
+    uint64_t *described = u64_map_insert(&writer->threads, (uint32_t)thread->tid);
+    if (*described != (uint64_t)id + 1)
+        write_comm(writer, thread->tid, thread->name, false);
+    *described = (uint64_t)id + 1;
+}
+
+static uint64_t reserved_address(struct sample_writer *writer, struct described_process *described,
+                                 location_id location)
+{
+    struct mmap_record mmap = {
+        .pid = writer->stamp.pid, .start = RESERVED_START, .size = RESERVED_SIZE, .path = "[ptop]"};
+    if (!described->has_reserved_range)
+        write_mmap(writer, &mmap, 0);
+    described->has_reserved_range = true;
+    return RESERVED_START + location;
+}
+
+static uint64_t address_of(struct sample_writer *writer, struct described_process *described,
+                           location_id location)
+{
+    struct frame frame = writer->profile->stacks.frames.items[location];
+    enum module_kind kind = writer->profile->modules.items[frame.module]->kind;
+    if (kind == MODULE_KERNEL && !writer->has_kernel_mapping)
+        describe_kernel(writer);
+    bool is_address = kind == MODULE_KERNEL || kind == MODULE_ANONYMOUS || kind == MODULE_UNMAPPED;
+    if (is_address && frame.offset < (uint64_t)PERF_CONTEXT_MAX)
+        return frame.offset;
+
+    const struct process *process = described->process;
+    const struct mapping *mapping = NULL;
+    if (process && (kind == MODULE_FILE || kind == MODULE_VDSO))
+        mapping = process_mapping_of(process, frame, writer->stamp.time);
+    if (!mapping)
+        return reserved_address(writer, described, location);
+    /* A mapping that was learned from /proc can be younger than the samples in it. */
+    while (described->mapping_count < process->history.count &&
+           process->history.items[described->mapping_count].time <= mapping->time)
+        describe_next_mapping(writer, described);
+    return mapping->start + (frame.offset - mapping->file_offset);
+}
+
+void sample_writer_add(struct sample_writer *writer, uint64_t position,
+                       const struct perf_event_attr *attr, struct buffer *out)
+{
+    struct profile *profile = writer->profile;
+    const struct sample *sample = sample_log_at(&profile->log, position);
+    const struct bucket *bucket = &profile->buckets.items[sample->bucket];
+    const struct thread *thread = &profile->threads.items[bucket->thread];
+    writer->out = out;
+    writer->stamp = (struct record_stamp){.id = FIRST_EVENT_ID + bucket->event,
+                                          .time = sample->time,
+                                          .pid = thread->pid,
+                                          .tid = thread->tid,
+                                          .cpu = sample->cpu};
+    struct described_process *described = describe_process(writer, thread->process);
+    describe_thread(writer, bucket->thread);
+
+    const struct stack_node *nodes = profile->stacks.nodes.items;
+    writer->addresses.count = 0;
+    for (stack_id stack = bucket->stack; stack != STACK_EMPTY; stack = nodes[stack].caller)
+        vec_push(&writer->addresses, address_of(writer, described, nodes[stack].location));
+
+    writer->stamp.reserved =
+        private_writer_add_stack(writer->private, bucket->stack) << STACK_END_BITS | bucket->end;
+    struct stored_sample stored = {writer->stamp, sample->weight, writer->addresses.items,
+                                   writer->addresses.count,
+                                   sample_log_detail(&profile->log, position)};
+    sample_encode(&stored, attr, out);
+}
+
+void sample_writer_add_losses(struct sample_writer *writer, struct buffer *out)
+{
+    uint64_t lost = writer->profile->counts.lost + writer->profile->counts.dropped;
+    if (lost <= writer->lost)
+        return;
+    writer->out = out;
+    size_t start = encode_record_begin(out, PERF_RECORD_LOST, 0);
+    encode_u64(out, writer->stamp.id);
+    encode_u64(out, lost - writer->lost);
+    end_record(writer, start, 0);
+    writer->lost = lost;
+}

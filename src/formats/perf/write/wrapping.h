@@ -1,0 +1,21 @@
+/* Describes a profile to stock perf: as a file's attrs and features, or as records for a pipe. */
+#pragma once
+
+#include "core/profile.h"
+#include "formats/perf/write/recording_file.h"
+
+/* The most that one compressed record unpacks to. perf sizes a buffer by it. */
+enum { UNPACKED_SIZE_LIMIT = 512 * 1024 };
+
+/* Adds this machine's facts to a live profile that lacks them. Hold the profile's lock. */
+void wrapping_note_machine(struct profile *profile);
+
+/* Replaces the content. `attrs` has one for each event, from the first. Hold the profile's lock. */
+void wrapping_describe(struct recording_wrapping *wrapping, struct profile *profile,
+                       const struct perf_event_attr *attrs, size_t count, bool is_compressed);
+
+/* The events from `first` on, and with the very first the features too. Hold the profile's lock. */
+void wrapping_encode_for_pipe(const struct recording_wrapping *wrapping, struct profile *profile,
+                              size_t first, struct buffer *out);
+
+void wrapping_free(struct recording_wrapping *wrapping);

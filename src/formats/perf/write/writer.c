@@ -1,0 +1,203 @@
+#include "formats/perf/write/writer.h"
+
+#include "base/alloc.h"
+#include "base/number.h"
+#include "formats/compression.h"
+#include "formats/perf/write/encode.h"
+#include "formats/perf/write/sample_encoder.h"
+#include "formats/perf/write/sample_writer.h"
+#include "formats/perf/write/wrapping.h"
+
+enum {
+    BATCH_SIZE = 256 * 1024, /* encoded under one hold of the lock */
+    APPEND_SIZE = 8 << 20,   /* gathered before the file is brought up to date */
+    /* A record may end inside a zstd block, and then the next one yields all of that block. */
+    PACK_SIZE = UNPACKED_SIZE_LIMIT / 2,
+};
+
+struct writer {
+    struct writer_options options;
+    struct recording_file file;
+    struct compressor *compressor;
+
+    struct profile *profile;
+    struct private_writer *private;
+    struct sample_writer *samples;
+    VEC(struct perf_event_attr) attrs; /* as stored, by event_id */
+    struct recording_wrapping wrapping;
+    uint64_t position, sample_count;
+
+    struct buffer sample_records, batch, packed;
+    struct buffer pending; /* records as they will be stored */
+};
+
+struct writer *writer_open(const char *path, const struct writer_options *options,
+                           struct error *error)
+{
+    struct writer *writer = xcalloc(1, sizeof *writer);
+    writer->options = *options;
+    if (recording_file_open(&writer->file, path, error) &&
+        (!options->compress || (writer->compressor = compressor_new(error))))
+        return writer;
+    writer_close(writer);
+    return NULL;
+}
+
+void writer_close(struct writer *writer)
+{
+    if (!writer)
+        return;
+    recording_file_close(&writer->file);
+    compressor_free(writer->compressor);
+    sample_writer_free(writer->samples);
+    private_writer_free(writer->private);
+    vec_free(&writer->attrs);
+    wrapping_free(&writer->wrapping);
+    buffer_free(&writer->sample_records);
+    buffer_free(&writer->batch);
+    buffer_free(&writer->packed);
+    buffer_free(&writer->pending);
+    free(writer);
+}
+
+/* This and the next two need the profile's lock. */
+static void describe(struct writer *writer)
+{
+    wrapping_describe(&writer->wrapping, writer->profile, writer->attrs.items, writer->attrs.count,
+                      writer->compressor != NULL);
+}
+
+static void encode_changes(struct writer *writer)
+{
+    struct profile *profile = writer->profile;
+    size_t known = writer->attrs.count;
+    for (size_t id = known; id < profile->events.count; id++)
+        vec_push(&writer->attrs, stored_attr_of(&profile->events.items[id],
+                                                profile->origin.call_graph != CALL_GRAPH_NONE,
+                                                writer->options.raw_stacks));
+    if (writer->file.is_pipe && writer->attrs.count > known) {
+        describe(writer);
+        wrapping_encode_for_pipe(&writer->wrapping, profile, known, &writer->pending);
+    }
+    private_writer_add_changes(writer->private, writer->attrs.count);
+}
+
+static void encode_samples(struct writer *writer, uint64_t end)
+{
+    struct profile *profile = writer->profile;
+    const struct view_span *span = &writer->options.span;
+    writer->position = MAX(writer->position, profile->log.begin);
+    for (; writer->position < end && writer->sample_records.size < BATCH_SIZE; writer->position++) {
+        const struct sample *sample = sample_log_at(&profile->log, writer->position);
+        if (sample->time < span->start || (span->end && sample->time > span->end))
+            continue;
+        event_id event = profile->buckets.items[sample->bucket].event;
+        sample_writer_add(writer->samples, writer->position, &writer->attrs.items[event],
+                          &writer->sample_records);
+        writer->sample_count++;
+    }
+    sample_writer_add_losses(writer->samples, &writer->sample_records);
+    if (writer->options.release_samples)
+        sample_log_release_before(&profile->log, writer->position);
+}
+
+/* Unpadded, as perf writes them: padding would be taken for part of the zstd stream. */
+static void store_packed(struct writer *writer, const char *bytes, size_t size)
+{
+    struct buffer *packed = &writer->packed;
+    buffer_truncate(packed, 0);
+    compressor_run(writer->compressor, bytes, size, packed);
+    for (size_t done = 0, part; done < packed->size; done += part) {
+        struct perf_event_header header = {.type = RECORD_COMPRESSED};
+        part = MIN(packed->size - done, RECORD_SIZE_LIMIT - sizeof header);
+        header.size = (uint16_t)(sizeof header + part);
+        buffer_append(&writer->pending, &header, sizeof header);
+        buffer_append(&writer->pending, packed->data + done, part);
+    }
+}
+
+static void store_batch(struct writer *writer)
+{
+    struct buffer *batch = writer->compressor ? &writer->batch : &writer->pending;
+    private_writer_flush(writer->private, batch);
+    if (writer->sample_records.size) {
+        buffer_append(batch, writer->sample_records.data, writer->sample_records.size);
+        encode_record_end(batch, encode_record_begin(batch, RECORD_FINISHED_ROUND, 0));
+        buffer_truncate(&writer->sample_records, 0);
+    }
+    for (size_t done = 0; done < writer->batch.size; done += PACK_SIZE)
+        store_packed(writer, batch->data + done, MIN(batch->size - done, PACK_SIZE));
+    buffer_truncate(&writer->batch, 0);
+}
+
+static bool append_pending(struct writer *writer, struct error *error)
+{
+    if (!writer->pending.size)
+        return true;
+    if (!writer->file.is_pipe) {
+        profile_lock(writer->profile);
+        describe(writer);
+        profile_unlock(writer->profile);
+    }
+    bool done = recording_file_append(&writer->file, &writer->pending, &writer->wrapping, error);
+    buffer_truncate(&writer->pending, 0);
+    return done;
+}
+
+bool writer_begin(struct writer *writer, struct profile *profile, struct error *error)
+{
+    writer->profile = profile;
+    writer->private = private_writer_new(profile);
+    writer->samples = sample_writer_new(profile, writer->private);
+    profile_lock(profile);
+    wrapping_note_machine(profile);
+    encode_changes(writer);
+    profile_unlock(profile);
+    /* Never compressed, so that any reader can tell the version. */
+    private_writer_flush(writer->private, &writer->pending);
+    return append_pending(writer, error);
+}
+
+bool writer_put_in_place(struct writer *writer, struct error *error)
+{
+    return recording_file_put_in_place(&writer->file, error);
+}
+
+static bool write_published(struct writer *writer, bool is_last, struct error *error)
+{
+    struct profile *profile = writer->profile;
+    profile_lock(profile);
+    uint64_t end = profile->log.published;
+    profile_unlock(profile);
+    for (bool is_done = false; !is_done;) {
+        profile_lock(profile);
+        encode_changes(writer);
+        encode_samples(writer, end);
+        is_done = writer->position >= end;
+        profile_unlock(profile);
+        store_batch(writer);
+        if (is_done && is_last) {
+            private_writer_add_end(writer->private);
+            store_batch(writer);
+        }
+        if ((is_done || writer->pending.size >= APPEND_SIZE) && !append_pending(writer, error))
+            return false;
+    }
+    return true;
+}
+
+bool writer_catch_up(struct writer *writer, struct error *error)
+{
+    return write_published(writer, false, error);
+}
+
+bool writer_finish(struct writer *writer, struct error *error)
+{
+    return write_published(writer, true, error);
+}
+
+struct writer_status writer_status(const struct writer *writer)
+{
+    return (struct writer_status){writer->file.name, writer->file.is_pipe, writer->sample_count,
+                                  recording_file_size(&writer->file)};
+}

@@ -1,0 +1,40 @@
+/*
+ * Writes a profile's published samples as perf.data, a batch at a time. Call it without the
+ * profile's lock: it holds that only while it encodes, never while it compresses or writes.
+ */
+#pragma once
+
+#include "core/profile.h"
+#include "core/view_options.h"
+
+struct writer_options {
+    bool compress;
+    bool raw_stacks;       /* keep the registers and stack dumps that the profile has */
+    bool release_samples;  /* take written samples out of the profile's log */
+    struct view_span span; /* its window is not used */
+};
+
+struct writer;
+
+/* Fails if the path cannot be written, but touches nothing there. "-" is standard output. */
+struct writer *writer_open(const char *path, const struct writer_options *options,
+                           struct error *error);
+void writer_close(struct writer *writer);
+
+/* Writes the description, once the profile has its events. */
+bool writer_begin(struct writer *writer, struct profile *profile, struct error *error);
+
+/* Gives the file its name, and an older file of that name the suffix .old. */
+bool writer_put_in_place(struct writer *writer, struct error *error);
+
+/* Each writes what has been published by now. After a failure, only close the writer. */
+bool writer_catch_up(struct writer *writer, struct error *error);
+bool writer_finish(struct writer *writer, struct error *error);
+
+struct writer_status {
+    const char *name;
+    bool is_pipe;
+    uint64_t samples, bytes;
+};
+
+struct writer_status writer_status(const struct writer *writer);
