@@ -7,6 +7,8 @@
 struct batch {
     struct session *session;
     size_t notices_printed;
+    bool shares_terminal; /* with a launched command, whose output a progress line would garble */
+    bool was_interrupted;
 };
 
 /* Each prints its own error, and returns 0 or the exit status. */

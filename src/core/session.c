@@ -113,7 +113,7 @@ struct session_status session_poll(struct session *session)
     wakeup_clear(session->wakeup);
     struct session_status status = {SESSION_RUNNING, session->bytes_done, session->bytes_total};
     if (session->source_has_ended) {
-        status.phase = phases[namer_state(session->namer)];
+        status.phase = session->namer ? phases[namer_state(session->namer)] : SESSION_DONE;
         status.failure = session->source_failed ? &session->failure : NULL;
     }
     return status;
@@ -122,4 +122,11 @@ struct session_status session_poll(struct session *session)
 void session_stop(struct session *session)
 {
     session->source->ops->stop(session->source);
+}
+
+void session_settle(struct session *session)
+{
+    if (session->namer)
+        namer_free(session->namer);
+    session->namer = NULL;
 }

@@ -36,3 +36,6 @@ struct session_status session_poll(struct session *session);
 
 /* Asks the source to end. The phases then run on to SESSION_DONE. */
 void session_stop(struct session *session);
+
+/* From SESSION_REFINING on: abandons debug info, after which the profile needs no lock. */
+void session_settle(struct session *session);

@@ -1,6 +1,7 @@
 /* What a view selects from a profile and how it shapes the stacks. Zeroed selects everything. */
 #pragma once
 
+#include "base/error.h"
 #include "core/ids.h"
 
 #include <stddef.h>
@@ -54,3 +55,10 @@ struct view_options {
     struct view_shape shape;
     bool inverted; /* the tree and the stacks run from callees to callers */
 };
+
+/* START,END in seconds or in percentages of the given times; also perf's 10%-20% and 10%/2. */
+bool view_span_parse(const char *text, uint64_t first_time, uint64_t last_time,
+                     struct view_span *span, struct error *error);
+
+/* Whether the text will do for `focus` or `ignore`. */
+bool view_filter_check_regex(const char *text, struct error *error);
