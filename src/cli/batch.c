@@ -73,8 +73,8 @@ static void progress_show(struct progress *progress, struct batch *batch,
         fprintf(stderr, "\rptop: reading, %.0f%%\033[K",
                 percent_of(status->bytes_done, status->bytes_total));
     else if (!batch->shares_terminal)
-        fprintf(stderr, "\rptop: %" PRIu64 " samples in %" PRIu64 " s (Ctrl-C stops)\033[K", samples,
-                elapsed / NS_PER_SECOND);
+        fprintf(stderr, "\rptop: %" PRIu64 " samples in %" PRIu64 " s (Ctrl-C stops)\033[K",
+                samples, elapsed / NS_PER_SECOND);
     else
         return;
     progress->is_shown = true;
@@ -104,7 +104,8 @@ int batch_run(struct batch *batch, bool (*step)(void *context), void *context)
 {
     struct session *session = batch->session;
     struct profile *profile = session_profile(session);
-    struct pollfd waits[] = {{session_wakeup(session), POLLIN}, {console_catch_interrupts(), POLLIN}};
+    struct pollfd waits[] = {{session_wakeup(session), POLLIN},
+                             {console_catch_interrupts(), POLLIN}};
     struct progress progress = {clock_now(), isatty(STDERR_FILENO)};
     struct session_status status;
     bool gives_up_details = false, is_stepping = step;
@@ -174,10 +175,11 @@ void batch_say_health(struct batch *batch)
     struct health health = health_monitor_update(monitor);
     struct buffer text = {0};
     if (!has_samples(profile)) {
-        buffer_append_text(&text, profile->origin.is_live
-                                      ? "no samples: the target was idle or too brief (--wall shows "
-                                        "where it waits; -F samples faster)\n"
-                                      : "no samples\n");
+        buffer_append_text(&text,
+                           profile->origin.is_live
+                               ? "no samples: the target was idle or too brief (--wall shows "
+                                 "where it waits; -F samples faster)\n"
+                               : "no samples\n");
     } else if (!profile->origin.lacks_threads) {
         buffer_printf(&text, "%" PRIu64 " samples", health.samples);
         if (profile->origin.is_live && profile->events.count == 1)

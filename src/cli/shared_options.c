@@ -25,7 +25,8 @@ static bool set_id_list(void *member, const char *value, struct error *error)
 
 #define TARGET(member) offsetof(struct target_request, member)
 const struct option_spec target_option_specs[] = {
-    {'p', "pid", "PID[,PID]", "running processes, with all their threads", set_id_list, TARGET(pids)},
+    {'p', "pid", "PID[,PID]", "running processes, with all their threads", set_id_list,
+     TARGET(pids)},
     {'t', "tid", "TID[,TID]", "single threads", set_id_list, TARGET(tids)},
     {'a', "all-cpus", NULL, "the whole system", option_set_true, TARGET(all_cpus)},
     {'C', "cpu", "CPUS", "whatever runs on these CPUs, such as 0,4-7", set_list, TARGET(cpus)},
@@ -41,7 +42,14 @@ static bool add_events(void *member, const char *value, struct error *error)
 
 static bool set_event_filter(void *member, const char *value, struct error *error)
 {
-    return event_list_set_filter(member, value, error);
+    event_list *events = member;
+    struct event_spec *last = events->count ? &events->items[events->count - 1] : NULL;
+    if (!last || !last->counts_every_hit)
+        return error_set_usage(error, "it must follow the -e of a tracepoint");
+    char *both = last->filter ? xasprintf("(%s) && (%s)", last->filter, value) : xstrdup(value);
+    free(last->filter);
+    last->filter = both;
+    return true;
 }
 
 const struct option_spec event_option_specs[] = {
@@ -67,7 +75,8 @@ static bool set_call_graph(void *member, const char *value, struct error *error)
     uint64_t size = 0;
     if (value[length] && mode != CALL_GRAPH_DWARF)
         return error_set_usage(error, "only dwarf takes a size");
-    if (value[length] && (!number_parse_u64(value + length + 1, &size) || !size || size > LARGEST_DUMP))
+    if (value[length] &&
+        (!number_parse_u64(value + length + 1, &size) || !size || size > LARGEST_DUMP))
         return error_set_usage(error, "the size must be from 1 to %d bytes", LARGEST_DUMP);
     request->call_graph = mode;
     request->dump_size = (uint32_t)roundup(size, 8);
@@ -106,10 +115,10 @@ static bool set_any_branch(void *member, const char *value, struct error *error)
 static bool set_branch_filter(void *member, const char *value, struct error *error)
 {
     /* In the order of the PERF_SAMPLE_BRANCH_* bits. */
-    static const char *const names[] = {
-        "u",    "k",     "hv",       "any",  "any_call", "any_ret",   "ind_call",  "abort_tx",
-        "in_tx", "no_tx", "cond",    "stack", "ind_jmp", "call",      "no_flags",  "no_cycles",
-        "save_type"};
+    static const char *const names[] = {"u",         "k",        "hv",       "any",   "any_call",
+                                        "any_ret",   "ind_call", "abort_tx", "in_tx", "no_tx",
+                                        "cond",      "stack",    "ind_jmp",  "call",  "no_flags",
+                                        "no_cycles", "save_type"};
     uint64_t *type = member;
     while (*value) {
         size_t length = strcspn(value, ","), bit = 0;
@@ -137,7 +146,10 @@ const struct option_spec sampling_option_specs[] = {
      SAMPLING(period)},
     {0, "call-graph", "MODE", "dwarf[,BYTES] (the default), fp, lbr or none", set_call_graph, 0},
     {'g', NULL, NULL, "changes nothing: call graphs are on", option_ignore, 0},
-    {'m', "mmap-pages", "PAGES", "the size of each CPU's ring", set_ring_pages, SAMPLING(ring_pages)},
+    {0, "wall", NULL, "wall time: running and blocked together", option_set_true,
+     SAMPLING(wall_time)},
+    {'m', "mmap-pages", "PAGES", "the size of each CPU's ring", set_ring_pages,
+     SAMPLING(ring_pages)},
     {'b', "branch-any", NULL, "record the last taken branches", set_any_branch,
      SAMPLING(branch_sample_type)},
     {'j', "branch-filter", "KINDS", "record only these branches, such as any_call,u",
@@ -158,7 +170,8 @@ static bool set_time(void *member, const char *value, struct error *error)
 
 #define VIEW(member) offsetof(struct view_request, member)
 const struct option_spec view_option_specs[] = {
-    {0, "focus", "REGEX", "keep the samples that have a matching frame", set_regex, VIEW(filter.focus)},
+    {0, "focus", "REGEX", "keep the samples that have a matching frame", set_regex,
+     VIEW(filter.focus)},
     {0, "ignore", "REGEX", "drop the samples that have a matching frame", set_regex,
      VIEW(filter.ignore)},
     {0, "comms", "NAME[,NAME]", "keep these threads, by name", set_list, VIEW(filter.comms)},

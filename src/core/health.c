@@ -105,7 +105,8 @@ static void count(struct health_monitor *monitor, const struct bucket *bucket, u
     health->judged_stacks += bucket->end == STACK_UNJUDGED ? 0 : samples;
     health->whole_stacks += bucket->end == STACK_WHOLE ? samples : 0;
 
-    module_id blamed = summary.outermost == NO_ID ? monitor->profile->unmapped->id : summary.outermost;
+    module_id blamed =
+        summary.outermost == NO_ID ? monitor->profile->unmapped->id : summary.outermost;
     monitor->modules.items[blamed].stack_ends[bucket->end] += samples;
     blame_unnamed(monitor, bucket->stack, samples);
 }
@@ -208,6 +209,8 @@ static char *explain_stack_end(const struct profile *profile, const struct modul
                                enum stack_end end, bool is_interactive)
 {
     const char *name = module->name, *dwarf = switch_to_dwarf(&profile->origin, is_interactive);
+    if (module == profile->labels)
+        return xstrdup("are marked as truncated in the input");
     switch (end) {
     case STACK_DUMP_TOO_SMALL:
         return xasprintf("end in %s, past the part of the stack that was copied: raise the size "
@@ -229,6 +232,10 @@ static char *explain_stack_end(const struct profile *profile, const struct modul
                              ? "its unwind tables are wrong or it switches stacks; try "
                                "--call-graph fp"
                              : dwarf);
+    case STACK_OTHER_STACK:
+        return xasprintf("end in %s, in a signal handler or coroutine whose caller is on another "
+                         "stack: build with -fno-omit-frame-pointer",
+                         name);
     case STACK_TOO_DEEP:
         return xasprintf("end in %s, at the limit on depth: %s", name,
                          profile->origin.call_graph == CALL_GRAPH_DWARF
@@ -264,7 +271,8 @@ static void advise_on_module(const struct health_monitor *monitor, const struct 
     else if (module == monitor->profile->labels)
         text = xasprintf("%.0f%% of frames have no name in the input", percent);
     else if (module->kind == MODULE_UNMAPPED)
-        text = xasprintf("%.0f%% of frames have no name: they lie outside every known mapping", percent);
+        text = xasprintf("%.0f%% of frames have no name: they lie outside every known mapping",
+                         percent);
     else
         text = xasprintf("%.0f%% of frames have no name: %s has no symbols for them; install its "
                          "debug package, or set DEBUGINFOD_URLS",
@@ -283,9 +291,10 @@ static void advise_on_sampling(const struct health *health, advice_list *list)
                                                  health->lost, percent)});
     }
     if (health->throttled)
-        vec_push(list, (struct advice){0, xasprintf("the kernel paused sampling %" PRIu64 " times, "
-                                                    "at kernel.perf_event_max_sample_rate: lower -F",
-                                                    health->throttled)});
+        vec_push(list,
+                 (struct advice){0, xasprintf("the kernel paused sampling %" PRIu64 " times, "
+                                              "at kernel.perf_event_max_sample_rate: lower -F",
+                                              health->throttled)});
     if (health->unsampled_kernel_percent >= NOTEWORTHY_KERNEL_PERCENT)
         vec_push(list, (struct advice){health->unsampled_kernel_percent,
                                        xasprintf("%.0f%% of the CPU time was in the kernel, which "

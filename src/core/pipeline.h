@@ -6,7 +6,6 @@
 
 #include "core/chunk.h"
 #include "core/profile.h"
-#include "core/stack_builder.h"
 
 struct pipeline;
 
@@ -24,11 +23,6 @@ layout_id pipeline_add_layout(struct pipeline *pipeline, const struct perf_event
                               event_id event);
 void pipeline_bind_id(struct pipeline *pipeline, uint64_t id, layout_id layout);
 void pipeline_unbind_id(struct pipeline *pipeline, uint64_t id);
-
-/* Takes the stack builder's place, for a recording whose chains are final. */
-typedef struct built_stack chain_decoder(void *context, const struct process *process,
-                                         const struct sample_record *sample);
-void pipeline_set_chain_decoder(struct pipeline *pipeline, chain_decoder *decode, void *context);
 
 /* The attributes that decode this kernel record. NULL before the first layout. */
 const struct perf_event_attr *pipeline_attr_of(struct pipeline *pipeline, const void *record);

@@ -76,7 +76,7 @@ struct profile {
     stack_id truncated;                        /* the stack that is only [truncated] */
     event_id baseline_event; /* a two-column or merged input: the "before" side, else NO_ID */
     uint64_t first_time, last_time; /* of the published samples */
-    uint64_t horizon; /* a live source has nothing more to add before this time */
+    uint64_t horizon;               /* a live source has nothing more to add before this time */
     uint64_t totals_epoch;          /* changes when totals change other than through the log */
 
     struct id_index module_index, bucket_index;

@@ -13,6 +13,7 @@ enum stack_end {
     STACK_BAD_ADDRESS,      /* a return address outside all code */
     STACK_TOO_DEEP,         /* the kernel's, the LBR's or ptop's limit on depth */
     STACK_NO_USER_STATE,    /* the kernel gave no user registers or stack, as in exec and exit */
+    STACK_OTHER_STACK,      /* the caller is on a stack that was not copied */
     STACK_END_COUNT,
 };
 

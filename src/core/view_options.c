@@ -5,6 +5,8 @@
 #include "base/number.h"
 #include "base/text.h"
 
+#include <stdlib.h>
+
 /*
  * Digit by digit, since a double cannot hold a large time to the nanosecond. An end covers all
  * that prints as it does: times are cut, not rounded, to microseconds.

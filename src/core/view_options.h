@@ -46,6 +46,9 @@ struct view_shape {
     const function_id *hidden_functions;
     size_t hidden_function_count;
     const char *hidden_objects; /* a list */
+    /* Keeps the stacks whose path from the tree's root starts so. Costs only what a filter does. */
+    const function_id *path;
+    size_t path_length;
 };
 
 struct view_options {

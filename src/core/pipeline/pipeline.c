@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/number.h"
+#include "core/branches.h"
 #include "core/pipeline/deferred.h"
 #include "core/pipeline/mapper.h"
 #include "core/pipeline/record_queue.h"
@@ -31,8 +32,6 @@ struct pipeline {
     struct task_table *tasks;
     struct mapper mapper;
     struct stack_builder *builder;
-    chain_decoder *decode_chain;
-    void *decoder_context;
     struct deferred_samples deferred;
 
     struct dump_usage dump_usage;
@@ -114,12 +113,6 @@ const struct perf_event_attr *pipeline_attr_of(struct pipeline *pipeline, const 
                                    : NULL;
 }
 
-void pipeline_set_chain_decoder(struct pipeline *pipeline, chain_decoder *decode, void *context)
-{
-    pipeline->decode_chain = decode;
-    pipeline->decoder_context = context;
-}
-
 void pipeline_expect_build_id(struct pipeline *pipeline, const char *path,
                               const struct build_id *build_id)
 {
@@ -180,8 +173,10 @@ static void add_locked(struct pipeline *pipeline, struct task *task,
                                         MIN(sample->frame_count, STACK_DEPTH_LIMIT));
     thread_id thread = task_table_thread(pipeline->tasks, task);
     bucket_id bucket = profile_bucket(profile, sample->event, thread, stack, end);
-    profile_add_sample(profile, (struct sample){sample->time, sample->weight, bucket, sample->cpu},
-                       sample->record);
+    struct sample logged = {sample->time, sample->weight, bucket, sample->cpu};
+    if (profile->options.details)
+        branches_locate(profile, &logged, sample->record);
+    profile_add_sample(profile, logged, sample->record);
 }
 
 void pipeline_add_known_sample(struct pipeline *pipeline, const struct known_sample *sample)
@@ -228,9 +223,7 @@ static void take_sample(void *context, const struct sample_record *record, layou
     const struct layout *layout = &pipeline->layouts.items[layout_index];
     struct task *task = task_of(pipeline, record);
     struct built_stack stack =
-        pipeline->decode_chain
-            ? pipeline->decode_chain(pipeline->decoder_context, task->process, record)
-            : stack_builder_build(pipeline->builder, task->process, record, &layout->attr);
+        stack_builder_build(pipeline->builder, task->process, record, &layout->attr);
     pipeline->dump_usage.samples++;
     pipeline->dump_usage.too_small += stack.dump_was_too_small;
 

@@ -1,5 +1,6 @@
 #include "core/pipeline/record_queue.h"
 
+#include <stdbool.h>
 #include <string.h>
 
 void record_queue_free(struct record_queue *queue)

@@ -122,14 +122,16 @@ void call_tree_sum_up(struct call_tree *tree)
 
 struct figures call_tree_node_figures(const struct call_tree *tree, node_id node)
 {
-    const struct call_weights *now = &tree->sides[SIDE_CURRENT], *then = &tree->sides[SIDE_BASELINE];
+    const struct call_weights *now = &tree->sides[SIDE_CURRENT],
+                              *then = &tree->sides[SIDE_BASELINE];
     return (struct figures){tally_list_get(&now->self, node), tally_list_get(&now->total, node),
                             tally_list_get(&then->self, node), tally_list_get(&then->total, node)};
 }
 
 struct figures call_tree_function_figures(const struct call_tree *tree, function_id function)
 {
-    const struct call_weights *now = &tree->sides[SIDE_CURRENT], *then = &tree->sides[SIDE_BASELINE];
+    const struct call_weights *now = &tree->sides[SIDE_CURRENT],
+                              *then = &tree->sides[SIDE_BASELINE];
     return (struct figures){tally_list_get(&now->function_self, function),
                             tally_list_get(&now->function_total, function),
                             tally_list_get(&then->function_self, function),

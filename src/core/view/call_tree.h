@@ -17,7 +17,7 @@ struct call_node {
 /* In these lists VIEW_ROOT stands for the end. */
 struct call_links {
     node_id first_child, next_sibling;
-    node_id next_same;      /* another node of this function */
+    node_id next_same;     /* another node of this function */
     uint32_t path_summary; /* a bit for each function on the path, which saves most searches */
 };
 

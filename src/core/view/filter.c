@@ -12,7 +12,7 @@ enum {
     MATCHES_IGNORE = 1 << 2,
     MATCHES_TEXT = 1 << 3,
     MATCHES_THREAD = 1 << 4,
-    MATCHES_LEAF = 1 << 5, /* the one mark that a stack does not inherit from its caller */
+    MATCHES_LEAF = 1 << 5,   /* the one mark that a stack does not inherit from its caller */
     IS_TRANSPARENT = 1 << 6, /* a label for blocked time, which leaves its caller as the leaf */
 };
 
@@ -87,10 +87,9 @@ struct filter *filter_new(const struct profile *profile, const struct view_filte
 
     bool has_leaf_condition = is_given(conditions->objects) || conditions->kernel_only;
     bool root_is_thread = profile->origin.lacks_threads && is_given(conditions->comms);
-    filter->required = (uint8_t)((filter->focus.is_set ? MATCHES_FOCUS : 0) |
-                                 (is_given(text) ? MATCHES_TEXT : 0) |
-                                 (has_leaf_condition ? MATCHES_LEAF : 0) |
-                                 (root_is_thread ? MATCHES_THREAD : 0));
+    filter->required =
+        (uint8_t)((filter->focus.is_set ? MATCHES_FOCUS : 0) | (is_given(text) ? MATCHES_TEXT : 0) |
+                  (has_leaf_condition ? MATCHES_LEAF : 0) | (root_is_thread ? MATCHES_THREAD : 0));
     return filter;
 }
 
@@ -154,8 +153,10 @@ static uint8_t test_location(struct filter *filter, location_id location)
     uint8_t marks = TESTED;
     if (!names.count)
         return marks;
-    for (uint32_t i = filter->no_inline ? names.count - 1 : 0; i < names.count; i++)
-        marks |= function_marks(filter, names.frames[i].function);
+    for (const struct named_frame *frame = names.frames; frame < names.frames + names.count;
+         frame++)
+        if (!filter->no_inline || !profile_function(filter->profile, frame->function)->is_inlined)
+            marks |= function_marks(filter, frame->function);
     const struct function *function =
         profile_function(filter->profile, names.frames[names.count - 1].function);
     if (function->kind == CODE_BLOCKED)

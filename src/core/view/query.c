@@ -144,8 +144,9 @@ struct tree_row view_node(struct view *view, node_id node)
 {
     const struct call_tree *tree = shown_tree(view);
     struct figures figures = call_tree_node_figures(tree, node);
-    bool has_children = memcmp(&figures.self, &figures.total, sizeof figures.self) != 0 ||
-                        memcmp(&figures.baseline_self, &figures.baseline_total, sizeof figures.self) != 0;
+    bool has_children =
+        memcmp(&figures.self, &figures.total, sizeof figures.self) != 0 ||
+        memcmp(&figures.baseline_self, &figures.baseline_total, sizeof figures.self) != 0;
     return (struct tree_row){node, tree->nodes.items[node].function, figures, has_children};
 }
 
@@ -225,11 +226,8 @@ void view_each_stack(const struct view *view,
 
 bool view_accepts_bucket(struct view *view, bucket_id bucket)
 {
-    const struct bucket *entry = &view->profile->buckets.items[bucket];
-    if (entry->event != view->options.event || !filter_accepts(view->filter, entry))
-        return false;
-    return view->options.shape.centre == VIEW_CENTRE_NONE ||
-           shaper_leaf(view->shaper, bucket) != VIEW_ROOT;
+    return view->profile->buckets.items[bucket].event == view->options.event &&
+           view_bucket_leaf(view, bucket) != VIEW_ROOT;
 }
 
 bool view_accepts(struct view *view, const struct sample *sample)

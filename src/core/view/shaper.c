@@ -45,7 +45,8 @@ static node_id group_of(struct shaper *shaper, thread_id id)
             name = xasprintf("%s %d", thread->name, thread->tid);
         else
             name = xstrdup(thread->name);
-        shaper->by_thread.items[id] = call_tree_child(&shaper->tree, VIEW_ROOT, label(shaper, name));
+        shaper->by_thread.items[id] =
+            call_tree_child(&shaper->tree, VIEW_ROOT, label(shaper, name));
         free(name);
     }
     return shaper->by_thread.items[id];
@@ -57,8 +58,10 @@ static bool is_hidden(const struct shaper *shaper, function_id id)
     for (size_t i = 0; i < shape->hidden_function_count; i++)
         if (shape->hidden_functions[i] == id)
             return true;
-    const char *object = profile_function(shaper->profile, id)->object;
-    return shape->hidden_objects && *object && text_list_has(shape->hidden_objects, object);
+    const struct function *function = profile_function(shaper->profile, id);
+    return (shape->no_inline && function->is_inlined) ||
+           (shape->hidden_objects && *function->object &&
+            text_list_has(shape->hidden_objects, function->object));
 }
 
 /* The frame's object or source file, as a function. Labels stand for themselves. */
@@ -100,8 +103,7 @@ static node_id step_location(struct shaper *shaper, node_id base, node_id node,
                              location_id location)
 {
     struct location_names names = names_of(&shaper->profile->names, location);
-    uint32_t innermost = shaper->shape.no_inline && names.count ? names.count - 1 : 0;
-    for (uint32_t i = names.count; i-- > innermost;)
+    for (uint32_t i = names.count; i--;)
         node = step(shaper, base, node, &names.frames[i]);
     return node;
 }

@@ -15,11 +15,32 @@ struct tally view_bucket_tally(const struct view *view, bucket_id bucket, enum s
     return event == wanted ? tally_list_get(tallies, bucket) : (struct tally){0};
 }
 
+static bool is_under_path(const struct view *view, node_id leaf)
+{
+    const struct view_shape *shape = &view->options.shape;
+    const struct call_node *nodes = view->shaper->tree.nodes.items;
+    size_t depth = 0;
+    for (node_id node = leaf; node != VIEW_ROOT; node = nodes[node].parent)
+        depth++;
+    if (depth < shape->path_length)
+        return false;
+    /* Inverted, a group still comes first, and the leaf right after it. */
+    size_t groups = shaper_has_groups(view->shaper), level = depth;
+    for (node_id node = leaf; level--; node = nodes[node].parent) {
+        size_t place =
+            view->options.inverted && level >= groups ? depth - 1 - level + groups : level;
+        if (place < shape->path_length && shape->path[place] != nodes[node].function)
+            return false;
+    }
+    return true;
+}
+
 node_id view_bucket_leaf(const struct view *view, bucket_id bucket)
 {
-    return filter_accepts(view->filter, &view->profile->buckets.items[bucket])
-               ? shaper_leaf(view->shaper, bucket)
-               : VIEW_ROOT;
+    if (!filter_accepts(view->filter, &view->profile->buckets.items[bucket]))
+        return VIEW_ROOT;
+    node_id leaf = shaper_leaf(view->shaper, bucket);
+    return !view->options.shape.path_length || is_under_path(view, leaf) ? leaf : VIEW_ROOT;
 }
 
 /* Counts the tally everywhere but in the shaper's tree, and returns its node there. */
@@ -48,7 +69,8 @@ static void recount(struct view *view)
     for (bucket_id bucket = 0; bucket < view->profile->buckets.count; bucket++) {
         for (enum side side = 0; side < sides; side++) {
             struct tally tally = view_bucket_tally(view, bucket, side);
-            node_id leaf = tally_is_empty(tally) ? VIEW_ROOT : count_bucket(view, bucket, side, tally);
+            node_id leaf =
+                tally_is_empty(tally) ? VIEW_ROOT : count_bucket(view, bucket, side, tally);
             if (leaf != VIEW_ROOT)
                 call_tree_place(tree, side, leaf, tally, true);
         }
@@ -141,6 +163,13 @@ void view_free(struct view *view)
     free(view);
 }
 
+static const function_id *copy_functions(const function_id *functions, size_t count,
+                                         struct arena *storage)
+{
+    size_t size = count * sizeof *functions;
+    return size ? memcpy(arena_alloc(storage, size), functions, size) : NULL;
+}
+
 static struct view_options copy_options(const struct view_options *options, struct arena *storage)
 {
     struct view_options copy = *options;
@@ -149,9 +178,9 @@ static struct view_options copy_options(const struct view_options *options, stru
                             &copy.filter.objects, &copy.shape.hidden_objects};
     for (size_t i = 0; i < ARRAY_COUNT(texts); i++)
         *texts[i] = *texts[i] && **texts[i] ? arena_strdup(storage, *texts[i]) : NULL;
-    size_t size = copy.shape.hidden_function_count * sizeof(function_id);
     copy.shape.hidden_functions =
-        size ? memcpy(arena_alloc(storage, size), copy.shape.hidden_functions, size) : NULL;
+        copy_functions(copy.shape.hidden_functions, copy.shape.hidden_function_count, storage);
+    copy.shape.path = copy_functions(copy.shape.path, copy.shape.path_length, storage);
     return copy;
 }
 
