@@ -70,7 +70,8 @@ const char *thread_stats_reading(const struct thread_stats *stats)
     double ipc;
     if (is_idle(stats) || !thread_stats_value(stats, THREAD_IPC, &ipc))
         return NULL;
-    if (ipc < STALLED_BELOW_IPC && reaches(stats, THREAD_CACHE_MISS_RATE, MANY_CACHE_MISSES_PERCENT))
+    if (ipc < STALLED_BELOW_IPC &&
+        reaches(stats, THREAD_CACHE_MISS_RATE, MANY_CACHE_MISSES_PERCENT))
         return "stalled on memory";
     if (reaches(stats, THREAD_BRANCH_MISS_RATE, MANY_BRANCH_MISSES_PERCENT))
         return "mispredicting";

@@ -33,6 +33,11 @@ bool event_attr_needs_kernel(const struct perf_event_attr *attr)
                                                 attr->config == SOFTWARE_CGROUP_SWITCHES);
 }
 
+bool event_variants_share_cpus(const struct event_variant *a, const struct event_variant *b)
+{
+    return a->cpus && b->cpus ? text_equals(a->cpus, b->cpus) : a->cpus == b->cpus;
+}
+
 bool event_variant_covers(const struct event_variant *variant, int cpu)
 {
     if (!variant->cpus || cpu < 0)

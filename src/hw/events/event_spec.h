@@ -22,15 +22,18 @@ struct event_spec {
     char *probe_place;                  /* a kprobe's function or a uprobe's file, or NULL */
     char *unit;                         /* what a count times `scale` measures, or NULL */
     double scale;                       /* 1 unless the PMU says otherwise */
-    bool needs_whole_cpus;              /* an uncore PMU, which cannot follow a thread */
-    bool was_renamed;                   /* by name=, so the name takes no modifiers */
-    bool chose_privilege;               /* :u, :k or :h was given, so never fall back */
-    bool chose_guest;                   /* :G or :H was given */
-    bool wants_best_precision;          /* :P */
-    bool reads_group;                   /* :S */
-    bool is_weak_group;                 /* :W: a group that does not fit may be split up */
-    bool counts_every_hit;              /* a tracepoint, probe or breakpoint */
-    bool counts_time;                   /* cpu-clock or task-clock: nanoseconds */
+    uint64_t generic_config;            /* which generic event it is, whatever its variants say */
+    uint32_t generic_type;
+    bool is_generic;
+    bool needs_whole_cpus;     /* an uncore PMU, which cannot follow a thread */
+    bool was_renamed;          /* by name=, so the name takes no modifiers */
+    bool chose_privilege;      /* :u, :k or :h was given, so never fall back */
+    bool chose_guest;          /* :G or :H was given */
+    bool wants_best_precision; /* :P */
+    bool reads_group;          /* :S */
+    bool is_weak_group;        /* :W: a group that does not fit may be split up */
+    bool counts_every_hit;     /* a tracepoint, probe or breakpoint */
+    bool counts_time;          /* cpu-clock or task-clock: nanoseconds */
 };
 typedef VEC(struct event_spec) event_list;
 
@@ -57,6 +60,7 @@ static inline bool event_spec_can_inherit(const struct event_spec *spec)
 /* Whether it is a software event that reads a false zero when the kernel is excluded. */
 bool event_attr_needs_kernel(const struct perf_event_attr *attr);
 
+bool event_variants_share_cpus(const struct event_variant *a, const struct event_variant *b);
 bool event_variant_covers(const struct event_variant *variant, int cpu);
 
 /* The variant that counts on this CPU, or NULL. */

@@ -132,10 +132,18 @@ static bool apply_alias(const struct term_target *target, struct pmu_alias *alia
     return true;
 }
 
+static void mark_generic(struct event_spec *spec, const struct generic_event *event)
+{
+    spec->is_generic = event->type != PERF_TYPE_RAW;
+    spec->generic_type = event->type;
+    spec->generic_config = event->config;
+}
+
 static bool apply_generic(const struct term_target *target, const struct generic_event *event)
 {
     struct pmu_alias alias;
     bool names_pmu = is_hybrid(target->resolver);
+    mark_generic(target->spec, event);
     /* Arm's driver learned to take a PMU's number in the config only in Linux 6.6. */
     if (names_pmu && event->arm_name && pmu_find_alias(target->pmu, event->arm_name, &alias))
         return apply_alias(target, &alias);
@@ -226,6 +234,7 @@ static enum resolution add_on_cores(struct event_resolver *resolver, const char 
                                     const struct generic_event *event)
 {
     struct event_spec *spec = event_resolver_add(resolver, name);
+    mark_generic(spec, event);
     bool is_software = event->type == PERF_TYPE_SOFTWARE;
     if (is_software || !is_hybrid(resolver)) {
         event_spec_add_variant(spec, event->type, event->config, NULL)->exclude_guest =

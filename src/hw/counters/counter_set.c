@@ -1,0 +1,352 @@
+#include "hw/counters/counter_set.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/number.h"
+#include "hw/counters/task_figures.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define FOLLOW_INTERVAL_NS (10 * NS_PER_MS)
+enum { FOLLOW_REST_FACTOR = 20 }; /* a scan of many threads waits this many times its own cost */
+enum { ATTACH_ATTEMPTS = 3 };
+enum { SWITCHES_AT_EXIT = 2 }; /* by which /proc and a command's resource usage may differ */
+
+/* A thread or a CPU. */
+struct site {
+    pid_t tid; /* 0 for a CPU */
+    char name[TASK_NAME_SIZE];
+    struct counter_row row;
+    struct task_switches first, latest;
+    bool is_gone;
+    struct count *reported; /* per thread: the totals at the last read */
+};
+
+struct counter_set {
+    const struct target *target;
+    struct counter_request request;
+    struct counter_plan plan;
+    struct notices *notices;
+    VEC(struct site) sites;
+    struct u64_map live_sites; /* tid to index */
+    struct count *reported;    /* the totals at the last read */
+    uint64_t next_follow;
+};
+
+static size_t event_count(const struct counter_set *set)
+{
+    return set->plan.events->count;
+}
+
+static bool counts_on_cpus(const struct counter_set *set)
+{
+    return target_is_cpu_wide(set->target) && !set->request.per_thread;
+}
+
+/* Without privilege these events open, and then never count. /proc stands in for them. */
+static bool is_blind(const struct counter_set *set, size_t event)
+{
+    return set->plan.outcomes[event].lost_kernel &&
+           event_attr_needs_kernel(&set->plan.events->items[event].variants.items->attr);
+}
+
+static bool has_blind_event(const struct counter_set *set)
+{
+    for (size_t event = 0; event < event_count(set); event++)
+        if (is_blind(set, event))
+            return true;
+    return false;
+}
+
+static bool must_open_on_new_threads(const struct counter_set *set)
+{
+    bool must = set->request.per_thread;
+    for (size_t event = 0; event < event_count(set); event++)
+        must |= !event_spec_can_inherit(&set->plan.events->items[event]);
+    return must;
+}
+
+static bool add_site(struct counter_set *set, pid_t tid, const struct counter_place *place,
+                     struct error *error)
+{
+    struct site site = {.tid = tid};
+    if (!counter_row_open(&site.row, &set->plan, place, error))
+        return false;
+    site.reported = xcalloc(event_count(set), sizeof *site.reported);
+    if (tid)
+        *u64_map_insert(&set->live_sites, (uint64_t)tid) = set->sites.count;
+    vec_push(&set->sites, site);
+    return true;
+}
+
+static void close_sites(struct counter_set *set)
+{
+    vec_for_each (site, &set->sites) {
+        counter_row_close(&site->row, &set->plan);
+        free(site->reported);
+    }
+    vec_free(&set->sites);
+    u64_map_free(&set->live_sites);
+    set->live_sites = (struct u64_map){0};
+}
+
+static bool open_on_cpus(struct counter_set *set, struct error *error)
+{
+    const struct target *target = set->target;
+    for (size_t i = 0; i < target->cpus.count; i++) {
+        struct counter_place place = {.pid = target->cgroup_fd,
+                                      .cpu = target->cpus.items[i],
+                                      .is_cgroup = target->kind == TARGET_CGROUP};
+        if (!add_site(set, 0, &place, error))
+            return false;
+    }
+    return true;
+}
+
+static bool has_new_thread(const struct counter_set *set, const pid_list *tids)
+{
+    for (size_t i = 0; i < tids->count; i++)
+        if (!u64_map_find(&set->live_sites, (uint64_t)tids->items[i]) &&
+            procfs_thread_is_alive(tids->items[i]))
+            return true;
+    return false;
+}
+
+/*
+ * A thread born while attaching may or may not have inherited the counters, and nothing tells
+ * which. Starting over keeps it from being counted twice or not at all.
+ */
+static bool open_on_threads(struct counter_set *set, struct error *error)
+{
+    struct counter_place place = {.cpu = -1,
+                                  .inherits = !set->request.per_thread && !set->request.no_inherit,
+                                  .waits_for_exec = set->target->kind == TARGET_COMMAND};
+    pid_list tids = {0};
+    bool ok = true, is_complete = false;
+    task_list_watched(set->target, &tids);
+    for (int attempt = 0; ok && !is_complete && attempt < ATTACH_ATTEMPTS; attempt++) {
+        close_sites(set);
+        for (size_t i = 0; ok && i < tids.count; i++) {
+            place.pid = tids.items[i];
+            ok = add_site(set, place.pid, &place, error) || error->code == ESRCH;
+        }
+        task_list_watched(set->target, &tids);
+        is_complete = !place.inherits || !has_new_thread(set, &tids);
+    }
+    vec_free(&tids);
+    if (ok && !is_complete)
+        notices_add(set->notices,
+                    "threads born while ptop attached may be missing from the counts");
+    return ok &&
+           (set->sites.count || error_set(error, "%s has no threads left", set->target->title));
+}
+
+static void update_site(struct counter_set *set, struct site *site)
+{
+    struct task_stat stat;
+    if (set->request.per_thread && procfs_read_stat(site->tid, site->tid, &stat))
+        memcpy(site->name, stat.name, sizeof site->name);
+    struct task_switches now;
+    if (has_blind_event(set) && task_read_switches(site->tid, &now))
+        site->latest = now;
+}
+
+static bool refuse_uncore(const struct counter_set *set, struct error *error)
+{
+    for (size_t event = 0; event < event_count(set); event++) {
+        const struct event_spec *spec = &set->plan.events->items[event];
+        if (spec->needs_whole_cpus && (!counts_on_cpus(set) || set->target->kind == TARGET_CGROUP))
+            return error_set_usage(error,
+                                   "%s counts for a whole socket, not for threads\n"
+                                   "Use -a; a command after it then times the run.",
+                                   spec->name);
+    }
+    return true;
+}
+
+/* Attaching takes a while, and what was counted meanwhile is not part of the run. */
+static void start_from_now(struct counter_set *set)
+{
+    vec_for_each (site, &set->sites) {
+        update_site(set, site);
+        site->first = site->latest;
+        counter_row_read(&site->row, &set->plan,
+                         set->request.per_thread ? site->reported : set->reported);
+    }
+}
+
+struct counter_set *counter_set_open(const struct kernel *kernel, const struct target *target,
+                                     const struct counter_request *request, struct notices *notices,
+                                     struct error *error)
+{
+    struct counter_set *set = xmalloc(sizeof *set);
+    size_t count = request->events->count;
+    *set = (struct counter_set){
+        .target = target,
+        .request = *request,
+        .plan = {kernel, request->events, xcalloc(count, sizeof *set->plan.outcomes)},
+        .notices = notices,
+        .reported = xcalloc(count, sizeof *set->reported),
+    };
+    if (!refuse_uncore(set, error) ||
+        !(counts_on_cpus(set) ? open_on_cpus : open_on_threads)(set, error)) {
+        counter_set_close(set);
+        return NULL;
+    }
+    start_from_now(set);
+    return set;
+}
+
+void counter_set_close(struct counter_set *set)
+{
+    if (!set)
+        return;
+    close_sites(set);
+    free(set->plan.outcomes);
+    free(set->reported);
+    free(set);
+}
+
+static void adopt_thread(struct counter_set *set, pid_t tid)
+{
+    struct counter_place place = {
+        .pid = tid, .cpu = -1, .only_uninherited = !set->request.per_thread};
+    struct error error;
+    if (!add_site(set, tid, &place, &error)) {
+        if (error.code != ESRCH)
+            notices_add(set->notices, "some new threads are not counted: %s", error.text);
+    } else if (must_open_on_new_threads(set)) {
+        notices_add(set->notices,
+                    "%s count a new thread only from when ptop sees it, so its first "
+                    "milliseconds are missing",
+                    set->request.per_thread ? "the rows of --per-thread" : "probes");
+    }
+}
+
+static void scan_threads(struct counter_set *set)
+{
+    pid_list tids = {0};
+    task_list_watched(set->target, &tids);
+    vec_for_each (site, &set->sites)
+        site->is_gone = true;
+    vec_for_each (tid, &tids) {
+        if (!set->request.no_inherit && !u64_map_find(&set->live_sites, (uint64_t)*tid))
+            adopt_thread(set, *tid);
+        const uint64_t *index = u64_map_find(&set->live_sites, (uint64_t)*tid);
+        if (index) {
+            set->sites.items[*index].is_gone = false;
+            update_site(set, &set->sites.items[*index]);
+        }
+    }
+    vec_free(&tids);
+}
+
+static bool needs_following(const struct counter_set *set)
+{
+    return !counts_on_cpus(set) && (must_open_on_new_threads(set) || has_blind_event(set));
+}
+
+uint64_t counter_set_follow(struct counter_set *set)
+{
+    if (!needs_following(set))
+        return UINT64_MAX;
+    if (clock_now() >= set->next_follow) {
+        uint64_t before = clock_read(CLOCK_THREAD_CPUTIME_ID);
+        scan_threads(set);
+        uint64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - before;
+        set->next_follow = clock_now() + MAX(FOLLOW_INTERVAL_NS, cost * FOLLOW_REST_FACTOR);
+    }
+    return set->next_follow;
+}
+
+/* What /proc has shown of some sites. Returns whether nothing is known to have escaped it. */
+static bool sum_switches(const struct counter_set *set, const struct site *sites, size_t count,
+                         struct task_switches *sum)
+{
+    bool is_whole = true;
+    *sum = (struct task_switches){0};
+    for (const struct site *site = sites; site < sites + count; site++) {
+        sum->switches += site->latest.switches - MIN(site->first.switches, site->latest.switches);
+        sum->migrations +=
+            site->latest.migrations - MIN(site->first.migrations, site->latest.migrations);
+        sum->has_migrations |= site->latest.has_migrations;
+        is_whole &= !site->is_gone;
+    }
+    int status;
+    struct rusage usage;
+    if (set->target->kind != TARGET_COMMAND || set->request.per_thread || set->request.no_inherit ||
+        !command_has_exited(set->target->command, &status, &usage))
+        return is_whole;
+    /* A command's resource usage also has the switches of threads too brief to be seen. */
+    uint64_t total = (uint64_t)(usage.ru_nvcsw + usage.ru_nivcsw);
+    total -= MIN(total, sites->first.switches);
+    sum->has_migrations &= total <= sum->switches + SWITCHES_AT_EXIT;
+    sum->switches = MAX(sum->switches, total);
+    return true;
+}
+
+/* Puts the scheduler's own count in place of a blind event's zero. False if there is none. */
+static bool stand_in(const struct counter_set *set, const struct site *sites, size_t count,
+                     size_t event, uint64_t *value)
+{
+    const struct event_spec *spec = &set->plan.events->items[event];
+    uint64_t config = spec->variants.items->attr.config;
+    struct task_switches sum;
+    if (!sum_switches(set, sites, count, &sum))
+        notices_add(set->notices, "without privilege, switches and migrations come from /proc, and "
+                                  "lack the last moments of threads that ended");
+    *value = config == PERF_COUNT_SW_CONTEXT_SWITCHES ? sum.switches : sum.migrations;
+    if (config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+        (config == PERF_COUNT_SW_CPU_MIGRATIONS && sum.has_migrations))
+        return true;
+    notices_add(set->notices,
+                "%s happen in the kernel: counting them here needs root or "
+                "kernel.perf_event_paranoid=1",
+                spec->name);
+    return false;
+}
+
+static void read_sites(struct counter_set *set, struct site *sites, size_t count,
+                       struct count *reported, struct reading *readings)
+{
+    struct count *totals = xcalloc(event_count(set), sizeof *totals);
+    for (size_t i = 0; i < count; i++)
+        counter_row_read(&sites[i].row, &set->plan, totals);
+    for (size_t event = 0; event < event_count(set); event++) {
+        const struct event_outcome *outcome = &set->plan.outcomes[event];
+        bool is_known =
+            !is_blind(set, event) || stand_in(set, sites, count, event, &totals[event].value);
+        struct reading *reading = &readings[event];
+        *reading = (struct reading){
+            .count = count_since(totals[event], reported[event]),
+            .is_user_only = outcome->lost_kernel && !is_blind(set, event) &&
+                            !set->plan.events->items[event].counts_time,
+        };
+        if (!outcome->has_opened)
+            reading->state = READING_NOT_SUPPORTED;
+        else if (!is_known || !reading->count.running_ns)
+            reading->state = READING_NOT_COUNTED;
+        reported[event] = totals[event];
+    }
+    free(totals);
+}
+
+void counter_set_read(struct counter_set *set,
+                      void (*visit)(void *context, const struct reading_row *row), void *context)
+{
+    if (needs_following(set))
+        scan_threads(set);
+    struct reading *readings = xcalloc(event_count(set), sizeof *readings);
+    if (set->request.per_thread) {
+        vec_for_each (site, &set->sites) {
+            read_sites(set, site, 1, site->reported, readings);
+            visit(context, &(struct reading_row){site->tid, site->name, readings});
+        }
+    } else {
+        read_sites(set, set->sites.items, set->sites.count, set->reported, readings);
+        visit(context, &(struct reading_row){.readings = readings});
+    }
+    free(readings);
+}

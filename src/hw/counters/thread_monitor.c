@@ -1,0 +1,259 @@
+#include "hw/counters/thread_monitor.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/number.h"
+#include "hw/counters/counter_row.h"
+#include "hw/counters/task_figures.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Each ratio is a group of its own, which fits on any PMU: first the base, then the amount. */
+#define RATIO_EVENTS \
+    "{cycles,instructions},{cache-references,cache-misses},{branches,branch-misses}"
+enum { RATIO_COUNT = 3, EVENT_COUNT = 2 * RATIO_COUNT };
+
+enum { MAX_COUNTED_THREADS = 256 };
+enum { IDLE_POLLS_BEFORE_CLOSING = 10 };
+enum { POLLS_BETWEEN_RENAMES = 8 }; /* a sleeping thread can be renamed by another */
+
+static const struct {
+    enum thread_figure figure;
+    const char *lack;
+} ratios[RATIO_COUNT] = {
+    {THREAD_IPC, "this machine does not count instructions and cycles"},
+    {THREAD_CACHE_MISS_RATE, "this machine's PMU does not count cache misses"},
+    {THREAD_BRANCH_MISS_RATE, "this machine's PMU does not count branches"},
+};
+
+/* Since the thread began. */
+struct totals {
+    struct task_stat stat;
+    struct task_switches switches;
+    uint64_t run_ns, faults;
+    int last_cpu;
+};
+
+struct thread {
+    pid_t pid, tid;
+    struct totals totals;
+    unsigned idle_polls;
+    struct counter_row row;
+    struct count counts[EVENT_COUNT];
+};
+typedef VEC(struct thread) thread_list;
+
+struct monitor {
+    struct thread_monitor base;
+    const struct target *target;
+    event_list events;
+    struct event_outcome outcomes[EVENT_COUNT];
+    struct counter_plan plan;
+    thread_list threads; /* by tid */
+    size_t counted_threads;
+    bool lacks_pmu;
+    struct error refusal;      /* why a thread got no counters in this poll, or empty */
+    uint64_t polls, last_poll; /* the time is 0 while resting */
+    struct thread_table table;
+};
+
+static bool read_totals(const struct monitor *monitor, struct thread *thread)
+{
+    struct totals *totals = &thread->totals;
+    uint64_t run_ns;
+    bool has_run_time = task_read_run_time(thread->tid, &run_ns);
+    bool still_sleeps = has_run_time && run_ns == totals->run_ns && totals->stat.state != 'R';
+    if (still_sleeps && (monitor->polls + (uint64_t)thread->tid) % POLLS_BETWEEN_RENAMES)
+        return true;
+    if (!procfs_read_stat(thread->tid, thread->tid, &totals->stat))
+        return false;
+    totals->run_ns = has_run_time ? run_ns : totals->stat.user_ns + totals->stat.system_ns;
+    return still_sleeps || (task_read_switches(thread->tid, &totals->switches) &&
+                            task_read_faults(thread->tid, &totals->faults, &totals->last_cpu));
+}
+
+static void close_counters(struct monitor *monitor, struct thread *thread)
+{
+    monitor->counted_threads -= thread->row.counters.count > 0;
+    counter_row_close(&thread->row, &monitor->plan);
+    memset(thread->counts, 0, sizeof thread->counts);
+}
+
+static void open_counters(struct monitor *monitor, struct thread *thread)
+{
+    struct counter_place place = {.pid = thread->tid, .cpu = -1};
+    struct error error;
+    if (monitor->counted_threads >= MAX_COUNTED_THREADS) {
+        error_format(&monitor->refusal, 0, false, "only %d busy threads get counters at a time",
+                     MAX_COUNTED_THREADS);
+    } else if (counter_row_open(&thread->row, &monitor->plan, &place, &error)) {
+        monitor->counted_threads += thread->row.counters.count > 0;
+        monitor->lacks_pmu = !monitor->counted_threads;
+    } else if (error.code != ESRCH) {
+        monitor->refusal = error;
+        monitor->refusal.text[strcspn(error.text, "\n")] = '\0';
+    }
+}
+
+/* Only threads that run hold counters, so that thousands of sleepers cost no descriptors. */
+static void adjust_counters(struct monitor *monitor, struct thread *thread, bool is_active)
+{
+    thread->idle_polls = is_active ? 0 : thread->idle_polls + 1;
+    if (thread->idle_polls >= IDLE_POLLS_BEFORE_CLOSING)
+        close_counters(monitor, thread);
+    else if (is_active && !thread->row.counters.count && !monitor->lacks_pmu)
+        open_counters(monitor, thread);
+}
+
+static void measure_ratios(struct monitor *monitor, struct thread *thread,
+                           struct thread_stats *stats)
+{
+    struct count now[EVENT_COUNT] = {0};
+    counter_row_read(&thread->row, &monitor->plan, now);
+    for (size_t i = 0; i < RATIO_COUNT; i++) {
+        struct count base = count_since(now[2 * i], thread->counts[2 * i]);
+        struct count amount = count_since(now[2 * i + 1], thread->counts[2 * i + 1]);
+        if (base.running_ns && amount.running_ns)
+            stats->measures[ratios[i].figure] = (struct thread_measure){
+                count_estimate(amount), count_estimate(base), true, count_is_scaled(base)};
+    }
+    memcpy(thread->counts, now, sizeof now);
+}
+
+static struct thread_measure rate(uint64_t now, uint64_t before, double divisor)
+{
+    return (struct thread_measure){.amount = (double)(now - MIN(now, before)) / divisor,
+                                   .is_known = true};
+}
+
+static void measure_rates(const struct totals *now, const struct totals *before,
+                          uint64_t elapsed_ns, struct thread_measure *measures)
+{
+    double seconds = (double)elapsed_ns / NS_PER_SECOND;
+    /* Run time advances at ticks, so it can outgrow the interval by one. */
+    measures[THREAD_CPU] = rate(MIN(now->run_ns, before->run_ns + elapsed_ns), before->run_ns,
+                                (double)elapsed_ns / 100);
+    measures[THREAD_SWITCHES] = rate(now->switches.switches, before->switches.switches, seconds);
+    measures[THREAD_FAULTS] = rate(now->faults, before->faults, seconds);
+    if (now->switches.has_migrations)
+        measures[THREAD_MIGRATIONS] =
+            rate(now->switches.migrations, before->switches.migrations, seconds);
+}
+
+/* False if the thread is gone. One that is new since the last poll starts from zero. */
+static bool poll_thread(struct monitor *monitor, struct thread *thread, uint64_t elapsed_ns)
+{
+    struct totals before = thread->totals;
+    const struct totals *now = &thread->totals;
+    if (!read_totals(monitor, thread))
+        return false;
+    const struct target *target = monitor->target;
+    if (target->kind == TARGET_CPUS && !cpu_list_has(&target->cpus, now->last_cpu)) {
+        close_counters(monitor, thread);
+        return true;
+    }
+    struct thread_stats stats = {thread->pid, thread->tid, .state = now->stat.state,
+                                 .thread_count = 1};
+    snprintf(stats.name, sizeof stats.name, "%s", now->stat.name);
+    stats.measures[THREAD_USER_TIME] = rate(now->stat.user_ns, 0, NS_PER_SECOND);
+    stats.measures[THREAD_SYSTEM_TIME] = rate(now->stat.system_ns, 0, NS_PER_SECOND);
+    if (elapsed_ns)
+        measure_rates(now, &before, elapsed_ns, stats.measures);
+    if (!now->switches.has_migrations)
+        monitor->table.unavailable[THREAD_MIGRATIONS] =
+            "this kernel does not publish migrations (CONFIG_SCHED_DEBUG)";
+    measure_ratios(monitor, thread, &stats);
+    adjust_counters(monitor, thread,
+                    stats.state == 'R' || (elapsed_ns && now->run_ns != before.run_ns));
+    vec_push(&monitor->table.threads, stats);
+    return true;
+}
+
+/* Carries the known threads over to the new list. Both are sorted. */
+static void poll_threads(struct monitor *monitor, const pid_list *tids, uint64_t elapsed_ns)
+{
+    thread_list known = monitor->threads;
+    size_t next = 0;
+    monitor->threads = (thread_list){0};
+    for (size_t i = 0; i < tids->count; i++) {
+        pid_t tid = tids->items[i];
+        while (next < known.count && known.items[next].tid < tid)
+            close_counters(monitor, &known.items[next++]);
+        struct thread thread = next < known.count && known.items[next].tid == tid
+                                   ? known.items[next++]
+                                   : (struct thread){procfs_process_of(tid), tid};
+        if (poll_thread(monitor, &thread, elapsed_ns))
+            vec_push(&monitor->threads, thread);
+        else
+            close_counters(monitor, &thread);
+    }
+    while (next < known.count)
+        close_counters(monitor, &known.items[next++]);
+    vec_free(&known);
+}
+
+/* Learns what the machine counts by trying on ptop itself, even if the whole target sleeps. */
+static void prepare_counters(struct monitor *monitor)
+{
+    struct thread self = {0};
+    if (event_list_parse(monitor->plan.kernel, RATIO_EVENTS, &monitor->events, &monitor->refusal))
+        open_counters(monitor, &self);
+    close_counters(monitor, &self);
+}
+
+static const char *explain_ratio(const struct monitor *monitor, size_t ratio)
+{
+    if (monitor->lacks_pmu)
+        return "this machine has no hardware counters, as is usual in a virtual one";
+    if (*monitor->refusal.text)
+        return monitor->refusal.text;
+    const struct event_outcome *pair = &monitor->outcomes[2 * ratio];
+    return pair[0].has_opened && pair[1].has_opened ? NULL : ratios[ratio].lack;
+}
+
+static const struct thread_table *monitor_poll(struct thread_monitor *base)
+{
+    struct monitor *monitor = (struct monitor *)base;
+    monitor->table.threads.count = 0;
+    monitor->refusal.text[0] = '\0';
+    if (!monitor->polls++)
+        prepare_counters(monitor);
+    uint64_t now = clock_now();
+    pid_list tids = {0};
+    task_list_watched(monitor->target, &tids);
+    poll_threads(monitor, &tids, monitor->last_poll ? now - monitor->last_poll : 0);
+    vec_free(&tids);
+    monitor->last_poll = now;
+    for (size_t i = 0; i < RATIO_COUNT; i++)
+        monitor->table.unavailable[ratios[i].figure] = explain_ratio(monitor, i);
+    return &monitor->table;
+}
+
+static void monitor_rest(struct thread_monitor *base)
+{
+    struct monitor *monitor = (struct monitor *)base;
+    vec_for_each (thread, &monitor->threads)
+        close_counters(monitor, thread);
+    monitor->last_poll = 0;
+}
+
+static void monitor_close(struct thread_monitor *base)
+{
+    struct monitor *monitor = (struct monitor *)base;
+    monitor_rest(base);
+    vec_free(&monitor->threads);
+    vec_free(&monitor->table.threads);
+    event_list_free(&monitor->events);
+    free(monitor);
+}
+
+struct thread_monitor *thread_monitor_new(const struct kernel *kernel, const struct target *target)
+{
+    struct monitor *monitor = xcalloc(1, sizeof *monitor);
+    monitor->base = (struct thread_monitor){monitor_poll, monitor_rest, monitor_close};
+    monitor->target = target;
+    monitor->plan = (struct counter_plan){kernel, &monitor->events, monitor->outcomes};
+    return &monitor->base;
+}
