@@ -94,7 +94,8 @@ static uint32_t note_link(struct stack_memory *memory, struct thread_memory *thr
     if (caller != NO_ID) {
         link->is_disputed |= link->sightings && link->caller != caller;
         link->caller = caller;
-        link->sightings += link->sightings < SIGHTINGS_NEEDED;
+        if (link->sightings < SIGHTINGS_NEEDED)
+            link->sightings++;
     }
     return id;
 }

@@ -1,0 +1,204 @@
+/* Single-steps real code in this process, and unwinds from each instruction with both unwinders. */
+#include "support/unit.h"
+
+#include "base/alloc.h"
+#include "base/vec.h"
+#include "symbols/vdso.h"
+#include "unwind/cfi.h"
+#include "unwind/code_scan.h"
+#include "unwind/second_opinion.h"
+
+#include <link.h>
+#include <math.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <time.h>
+#include <unistd.h>
+
+#ifdef __x86_64__
+
+enum { SNAPSHOT_LIMIT = 6000, DUMP_SIZE = 16384, DEPTH_LIMIT = 64, TRAP_FLAG = 0x100 };
+
+static struct snapshot {
+    struct registers registers;
+    size_t size;
+    uint8_t stack[DUMP_SIZE];
+} snapshots[SNAPSHOT_LIMIT];
+static size_t snapshot_count;
+
+static VEC(struct code_region) regions;
+static VEC(struct binary *) binaries;
+
+static void take_snapshot(int number, siginfo_t *info, void *context)
+{
+    static const int DWARF_ORDER[] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
+                                      REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                                      REG_R12, REG_R13, REG_R14, REG_R15};
+    greg_t *values = ((ucontext_t *)context)->uc_mcontext.gregs;
+    if (snapshot_count == SNAPSHOT_LIMIT) {
+        values[REG_EFL] &= ~TRAP_FLAG;
+        return;
+    }
+    struct snapshot *snapshot = &snapshots[snapshot_count++];
+    for (unsigned i = 0; i < ARRAY_COUNT(DWARF_ORDER); i++)
+        registers_set(&snapshot->registers, i, (uint64_t)values[DWARF_ORDER[i]]);
+    registers_set(&snapshot->registers, REGISTER_PC, (uint64_t)values[REG_RIP]);
+
+    /* The kernel copies, so that the stack's end and the sanitizer's guards do no harm. */
+    struct iovec to = {snapshot->stack, DUMP_SIZE}, from = {(void *)values[REG_RSP], DUMP_SIZE};
+    long size = syscall(SYS_process_vm_readv, getpid(), &to, 1, &from, 1, 0);
+    snapshot->size = size > 0 ? (size_t)size : 0;
+}
+
+static int compare_words(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+/* The first call of cbrt() goes through lazy binding. */
+static void exercise_libc(void)
+{
+    static volatile double seed = 27;
+    char words[3][16];
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    for (size_t i = 0; i < ARRAY_COUNT(words); i++)
+        snprintf(words[i], sizeof words[i], "%g", cbrt(seed / (double)(i + 1)));
+    qsort(words, ARRAY_COUNT(words), sizeof *words, compare_words);
+}
+
+static int add_object(struct dl_phdr_info *object, size_t size, void *context)
+{
+    const char *path = *object->dlpi_name ? object->dlpi_name : "/proc/self/exe";
+    bool is_vdso = object->dlpi_addr == getauxval(AT_SYSINFO_EHDR);
+    struct binary *binary = is_vdso ? vdso_open_own() : binary_open(path, NULL, NULL);
+    assert_non_null(binary);
+    vec_push(&binaries, binary);
+    for (size_t i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        uint64_t start = object->dlpi_addr + segment->p_vaddr;
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X))
+            vec_push(&regions, (struct code_region){REGION_BINARY, 0, start, start + segment->p_memsz,
+                                                    segment->p_offset, rule_table_new(binary)});
+    }
+    return 0;
+}
+
+static struct code_region find_region(void *context, uint64_t address)
+{
+    vec_for_each (region, &regions)
+        if (address >= region->start && address < region->end)
+            return *region;
+    return (struct code_region){0};
+}
+
+static int record_snapshots(void **state)
+{
+    sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = take_snapshot, .sa_flags = SA_SIGINFO},
+              NULL);
+    __builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() | TRAP_FLAG);
+    exercise_libc();
+    __builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() & ~(uint64_t)TRAP_FLAG);
+    return dl_iterate_phdr(add_object, NULL);
+}
+
+static int free_objects(void **state)
+{
+    vec_for_each (region, &regions)
+        rule_table_free(region->rules);
+    vec_for_each (binary, &binaries)
+        binary_close(*binary);
+    vec_free(&regions);
+    vec_free(&binaries);
+    return 0;
+}
+
+static void begin(struct walk *walk, const struct snapshot *snapshot)
+{
+    if (!snapshot->size)
+        skip(); /* process_vm_readv is forbidden here */
+    walk_begin(walk, &machine_x86_64, (struct code_map){find_region}, &snapshot->registers,
+               snapshot->stack, snapshot->size);
+}
+
+static void every_stack_is_whole_and_libunwind_agrees(void **state)
+{
+    struct second_opinion *opinion = second_opinion_new();
+    size_t compared = 0;
+    for (size_t i = 0; i < snapshot_count; i++) {
+        struct walk walk;
+        uint64_t theirs[DEPTH_LIMIT];
+        begin(&walk, &snapshots[i]);
+        size_t their_count = second_opinion_unwind(opinion, &walk, theirs, DEPTH_LIMIT), count = 0;
+        enum step step;
+        do {
+            if (count < their_count)
+                assert_int_equal(walk_pc(&walk), theirs[count]);
+            count++;
+        } while ((step = walk_step(&walk)) == STEP_TAKEN);
+        assert_int_equal(step, STEP_OUTERMOST);
+        assert_true(!their_count || their_count == count);
+        compared += their_count > 0;
+    }
+    second_opinion_free(opinion);
+    assert_true(compared > 2000);
+    assert_true(compared > snapshot_count * 9 / 10);
+}
+
+/* Steps once as if the code had no CFI. False if it was beyond the scan. */
+static bool step_by_scan(struct walk *walk)
+{
+    struct code code = {walk->machine, rule_table_binary(walk->region.rules)};
+    struct rule rule = {0};
+    uint64_t address;
+    assert_true(binary_offset_to_address(code.binary, walk_offset(walk), &address));
+    if (!code_scan_rule(&code, address, walk->is_return, &rule))
+        return false;
+    walk->rule = &rule;
+    bool is_taken = walk_step(walk) == STEP_TAKEN;
+    walk->rule = NULL;
+    return is_taken;
+}
+
+static void reading_the_code_finds_the_callers_that_cfi_finds(void **state)
+{
+    enum { FRAMES_CHECKED = 3 };
+    size_t tried = 0, found = 0;
+    for (size_t i = 0; i < snapshot_count; i++) {
+        struct walk exact;
+        begin(&exact, &snapshots[i]);
+        for (int frame = 0; frame < FRAMES_CHECKED; frame++, tried++) {
+            struct walk scanned = exact;
+            assert_int_equal(walk_step(&exact), STEP_TAKEN);
+            if (!step_by_scan(&scanned))
+                continue;
+            found++;
+            assert_int_equal(walk_pc(&scanned), walk_pc(&exact));
+            assert_int_equal(scanned.registers.values[exact.machine->sp],
+                             exact.registers.values[exact.machine->sp]);
+        }
+    }
+    assert_true(found > tried * 8 / 10);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_stack_is_whole_and_libunwind_agrees),
+        cmocka_unit_test(reading_the_code_finds_the_callers_that_cfi_finds),
+    };
+    return cmocka_run_group_tests(tests, record_snapshots, free_objects);
+}
+
+#else
+
+int main(void)
+{
+    puts("skipped: only x86-64 lets a process single-step itself");
+    return 0;
+}
+
+#endif
