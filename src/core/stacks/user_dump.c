@@ -6,6 +6,7 @@
 enum {
     SMALLEST_DWARF_DUMP = 1024, /* a smaller one only mends the start of a frame-pointer chain */
     LARGEST_DUMP = 65528,
+    OTHER_STACK_DISTANCE = 1 << 20, /* an address this far up, or any way down, is on another stack */
 
     /* A retry costs as much as a hundred samples, so only one sample in so many gets one. */
     RETRY_COST = 512,
@@ -71,7 +72,8 @@ static enum stack_end why_outside_dump(const struct attempt *attempt)
         return STACK_NO_FRAME_POINTER;
     if (attempt->walk.rule->kind == RULE_FRAME_POINTER && !attempt->dump->was_too_small)
         return STACK_NO_UNWIND_INFO;
-    return STACK_DUMP_TOO_SMALL;
+    bool is_elsewhere = attempt->walk.unreadable - attempt->walk.stack.start > OTHER_STACK_DISTANCE;
+    return is_elsewhere ? STACK_OTHER_STACK : STACK_DUMP_TOO_SMALL;
 }
 
 static bool join_earlier_stacks(struct attempt *attempt, size_t walked_count)
