@@ -241,7 +241,7 @@ static struct binary *find_vdso(const struct module *module, const struct origin
         (id->size ? build_id_equals(id, binary_build_id(own)) : machine_runs_same_kernel(origin)))
         return own;
     binary_close(own);
-    return debug_file_open_if(build_id_cache_path(id, "vdso"), id, "");
+    return vdso_open_cached(id);
 }
 
 static void open_vdso(struct module *module, const struct origin *origin)

@@ -255,6 +255,20 @@ bool binary_fits_mapping(const struct binary *binary, uint64_t offset, uint64_t 
     return false;
 }
 
+bool binary_mapping_address(const struct binary *binary, uint64_t offset, uint64_t size,
+                            uint64_t *address)
+{
+    for (size_t i = 0; i < binary->segments.count; i++) {
+        const struct segment *segment = &binary->segments.items[i];
+        if (segment->is_executable && segment->offset < offset + size &&
+            offset < segment->offset + segment->file_size) {
+            *address = offset - segment->offset + segment->address;
+            return true;
+        }
+    }
+    return false;
+}
+
 bool binary_adopt_mapping(struct binary *binary, uint64_t offset, uint64_t size)
 {
     struct segment code = {0};
@@ -305,21 +319,35 @@ bool binary_has_changed(const struct binary *binary)
 void binary_trim(const struct binary *binary)
 {
     mapped_file_trim(&binary->file);
+    pthread_mutex_lock(&binary->lazy->views_lock);
+    vec_for_each (view, &binary->lazy->views)
+        mapped_file_trim(view);
+    pthread_mutex_unlock(&binary->lazy->views_lock);
 }
 
-Elf *binary_new_elf(const struct binary *binary)
+static Elf *new_elf(const struct binary *binary, bool is_for_dwarf)
 {
     if (binary_has_changed(binary))
         return NULL;
     struct mapped_file file = binary->file;
     if (binary->needs_view) {
-        if (!debug_view_open(&file, &binary->file))
+        if (!debug_view_open(&file, &binary->file, is_for_dwarf))
             return NULL;
         pthread_mutex_lock(&binary->lazy->views_lock);
         vec_push(&binary->lazy->views, file);
         pthread_mutex_unlock(&binary->lazy->views_lock);
     }
     return elf_memory((char *)file.bytes, file.size);
+}
+
+Elf *binary_new_elf(const struct binary *binary)
+{
+    return new_elf(binary, false);
+}
+
+Elf *binary_new_dwarf_elf(const struct binary *binary)
+{
+    return new_elf(binary, true);
 }
 
 const struct binary *binary_debug_file(struct binary *binary)

@@ -48,6 +48,10 @@ bool binary_address_to_offset(const struct binary *binary, uint64_t address, uin
 /* Whether loading this file would map `size` executable bytes from this offset. */
 bool binary_fits_mapping(const struct binary *binary, uint64_t offset, uint64_t size);
 
+/* The address in the binary at which an executable mapping of these offsets begins. */
+bool binary_mapping_address(const struct binary *binary, uint64_t offset, uint64_t size,
+                            uint64_t *address);
+
 /*
  * Lets a debug file, whose own offsets mean nothing, stand in for the binary that was mapped from
  * this offset. False if that is ambiguous. Call it before sharing the binary.
@@ -71,6 +75,9 @@ void binary_trim(const struct binary *binary);
  * the binary is closed. NULL on failure.
  */
 Elf *binary_new_elf(const struct binary *binary);
+
+/* The same for dwarf_begin_elf(). Slower, as it first inflates sections that libelf cannot. */
+Elf *binary_new_dwarf_elf(const struct binary *binary);
 
 /* The separate debug file on this machine, or NULL. Owned by the binary. Never downloads. */
 const struct binary *binary_debug_file(struct binary *binary);

@@ -9,5 +9,9 @@ struct binary *debug_file_find(const struct binary *binary);
 /* In ROOT/usr/lib/debug/.build-id, and then in ours. */
 struct binary *debug_file_find_by_id(const struct build_id *id, const char *root);
 
-/* The file at this path, if it has this build id. Frees the path, which may be NULL. */
-struct binary *debug_file_open_if(char *path, const struct build_id *id, const char *root);
+/* MiniDebugInfo: the symbols that some distributions pack into a stripped binary. */
+struct binary *debug_file_unpack(Elf *elf);
+
+/* The build id of the file into which dwz moved part of this debug info. Its size is 0 if none. */
+struct build_id debug_file_shared_id(const struct binary *debug);
+struct binary *debug_file_find_shared(const struct binary *debug);

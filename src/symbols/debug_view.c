@@ -2,7 +2,12 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "symbols/decompress.h"
 #include "symbols/elf_section.h"
+
+#include <sys/param.h>
+
+enum { COMPRESSION_ZSTD = 2, PLAUSIBLE_RATIO = 1024, SECTION_ALIGNMENT = 16 };
 
 static bool is_compressed(const struct elf_section *section)
 {
@@ -28,25 +33,85 @@ static bool is_never_read(const char *name)
     return false;
 }
 
-/* The fields of a section header that lie before the first whose size depends on the class. */
-static void hide_section(uint8_t *header)
+/* What a section that is read will inflate to, if it is in zstd. Else 0. */
+static size_t zstd_size(const struct elf_section *section)
 {
-    const Elf32_Word name_and_type[] = {0, SHT_NOBITS};
-    memcpy(header, name_and_type, sizeof name_and_type);
+    GElf_Chdr header;
+    bool is_zstd = (section->header.sh_flags & SHF_COMPRESSED) && !is_never_read(section->name) &&
+                   gelf_getchdr(section->scn, &header) && header.ch_type == COMPRESSION_ZSTD;
+    return is_zstd && header.ch_size / PLAUSIBLE_RATIO < section->header.sh_size ? header.ch_size
+                                                                                 : 0;
 }
 
-bool debug_view_open(struct mapped_file *view, const struct mapped_file *file)
+static size_t room_for_zstd(Elf *elf)
+{
+    size_t room = 0;
+    for (struct elf_section section = {0}; elf_section_next(elf, &section);)
+        room += roundup(zstd_size(&section), SECTION_ALIGNMENT);
+    return room;
+}
+
+static void write_header(uint8_t *place, Elf *elf, const GElf_Shdr *header)
+{
+    if (gelf_getclass(elf) == ELFCLASS64) {
+        memcpy(place, header, sizeof *header);
+        return;
+    }
+    Elf32_Shdr narrow;
+    memcpy(&narrow, place, sizeof narrow);
+    narrow.sh_name = header->sh_name;
+    narrow.sh_type = header->sh_type;
+    narrow.sh_flags = (Elf32_Word)header->sh_flags;
+    narrow.sh_offset = (Elf32_Off)header->sh_offset;
+    narrow.sh_size = (Elf32_Word)header->sh_size;
+    memcpy(place, &narrow, sizeof narrow);
+}
+
+/* Moves the section into the last `*room` bytes of the view. */
+static void inflate_zstd(struct mapped_file *view, size_t *room, Elf *elf,
+                         struct elf_section *section)
+{
+    size_t size = zstd_size(section), offset = view->size - *room;
+    const Elf_Data *data = size && size <= *room ? elf_rawdata(section->scn, NULL) : NULL;
+    if (!data || !data->d_buf)
+        return;
+    struct cursor input = cursor_over(data->d_buf, data->d_size);
+    cursor_bytes(&input, gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT));
+    if (!decompress_zstd(input, view->bytes + offset, size))
+        return;
+    section->header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
+    section->header.sh_offset = offset;
+    section->header.sh_size = size;
+    *room -= roundup(size, SECTION_ALIGNMENT);
+}
+
+static bool open_view(struct mapped_file *view, const struct mapped_file *file, Elf *elf,
+                      bool is_for_dwarf)
+{
+    GElf_Ehdr header;
+    size_t count, entry_size = gelf_fsize(elf, ELF_T_SHDR, 1, EV_CURRENT);
+    size_t room = is_for_dwarf ? room_for_zstd(elf) : 0;
+    if (!gelf_getehdr(elf, &header) || elf_getshdrnum(elf, &count) != 0 || !entry_size ||
+        header.e_shoff >= file->size || count > (file->size - header.e_shoff) / entry_size ||
+        !mapped_file_open_view(view, file, header.e_shoff, count * entry_size, room))
+        return false;
+    bool is_our_byte_order =
+        header.e_ident[EI_DATA] ==
+        (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? ELFDATA2LSB : ELFDATA2MSB);
+    for (struct elf_section section = {0}; is_our_byte_order && elf_section_next(elf, &section);) {
+        if (is_compressed(&section) && is_never_read(section.name))
+            section.header = (GElf_Shdr){.sh_type = SHT_NOBITS};
+        inflate_zstd(view, &room, elf, &section);
+        write_header(view->bytes + header.e_shoff + elf_ndxscn(section.scn) * entry_size, elf,
+                     &section.header);
+    }
+    return true;
+}
+
+bool debug_view_open(struct mapped_file *view, const struct mapped_file *file, bool is_for_dwarf)
 {
     Elf *elf = elf_memory((char *)file->bytes, file->size);
-    GElf_Ehdr header;
-    size_t count = 0, entry_size = gelf_fsize(elf, ELF_T_SHDR, 1, EV_CURRENT);
-    bool is_open = gelf_getehdr(elf, &header) && elf_getshdrnum(elf, &count) == 0 && entry_size &&
-                   header.e_shoff < file->size &&
-                   count <= (file->size - header.e_shoff) / entry_size &&
-                   mapped_file_open_view(view, file, header.e_shoff, count * entry_size, 0);
-    for (struct elf_section section = {0}; is_open && elf_section_next(elf, &section);)
-        if (is_compressed(&section) && is_never_read(section.name))
-            hide_section(view->bytes + header.e_shoff + elf_ndxscn(section.scn) * entry_size);
+    bool is_open = elf && open_view(view, file, elf, is_for_dwarf);
     elf_end(elf);
     return is_open;
 }

@@ -1,6 +1,7 @@
 #include "symbols/symbol_list.h"
 
 #include "base/number.h"
+#include "base/text.h"
 #include "symbols/elf_section.h"
 
 enum { VERSION_HIDDEN = 0x8000 };
@@ -16,6 +17,9 @@ static bool is_in_code(Elf *elf, const GElf_Sym *symbol)
 static bool is_function(Elf *elf, const GElf_Sym *symbol, const char *name)
 {
     if (symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS || !name || !*name)
+        return false;
+    /* mold names PLT entries in a way of its own. */
+    if (strchr(name, '$') && (text_ends_with(name, "$plt") || text_ends_with(name, "$pltgot")))
         return false;
     int type = GELF_ST_TYPE(symbol->st_info);
     if (type == STT_FUNC || type == STT_GNU_IFUNC)

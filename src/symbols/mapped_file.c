@@ -55,7 +55,7 @@ bool mapped_file_open(struct mapped_file *file, int fd, size_t size)
     void *bytes = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
     if (bytes == MAP_FAILED)
         return false;
-    *file = (struct mapped_file){bytes, size};
+    *file = (struct mapped_file){bytes, size, size};
     return true;
 }
 
@@ -64,7 +64,7 @@ bool mapped_file_open_copy(struct mapped_file *file, const void *bytes, size_t s
     void *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (copy == MAP_FAILED)
         return false;
-    *file = (struct mapped_file){memcpy(copy, bytes, size), size};
+    *file = (struct mapped_file){memcpy(copy, bytes, size), size, size};
     return true;
 }
 
@@ -84,7 +84,7 @@ bool mapped_file_open_view(struct mapped_file *view, const struct mapped_file *f
         return false;
     }
     memcpy(bytes + first, file->bytes + first, length);
-    *view = (struct mapped_file){bytes, size};
+    *view = (struct mapped_file){bytes, size, first};
     return true;
 }
 
@@ -97,5 +97,5 @@ void mapped_file_close(struct mapped_file *file)
 
 void mapped_file_trim(const struct mapped_file *file)
 {
-    madvise(file->bytes, file->size, MADV_DONTNEED);
+    madvise(file->bytes, file->shared_size, MADV_DONTNEED);
 }

@@ -12,6 +12,7 @@
 struct mapped_file {
     uint8_t *bytes;
     size_t size;
+    size_t shared_size; /* how much of it, from the start, has nothing private */
 };
 
 /* These leave the cause of a failure in errno. The descriptor stays the caller's. */
@@ -27,7 +28,7 @@ bool mapped_file_open_view(struct mapped_file *view, const struct mapped_file *f
 
 void mapped_file_close(struct mapped_file *file);
 
-/* Takes the pages read so far out of the resident set. Not for views. */
+/* Takes the pages read so far out of the resident set. */
 void mapped_file_trim(const struct mapped_file *file);
 
 /* For a SIGBUS handler that replaces this module's: if true, it should simply return. */

@@ -4,36 +4,59 @@
 #include "base/text.h"
 #include "symbols/address_search.h"
 #include "symbols/cfi_ranges.h"
+#include "symbols/debug_file.h"
 #include "symbols/demangle.h"
 #include "symbols/elf_section.h"
+#include "symbols/stubs.h"
 #include "symbols/symbol_list.h"
+#include "symbols/vdso.h"
 
 #include <fnmatch.h>
+#include <inttypes.h>
 
 /* How many labels and inner functions to look past for a function that encloses them. */
 enum { NESTING_LIMIT = 64 };
 
 struct symbol_table {
+    const struct binary *binary;
+    struct binary *unpacked;
     Elf *elf, *debug_elf;    /* names point into these */
     struct symbol_list list; /* by address, with aliases side by side */
-    bool has_local_symbols;
-    bool has_ranges;
+    bool has_local_symbols, is_go;
+
+    /* Stubs and CFI ranges are read when an address is first found in no symbol. */
+    bool has_fallbacks;
     struct cfi_ranges ranges;
 };
 
-struct symbol_table *symbol_table_new(struct binary *binary)
+static bool read_debug_symbols(struct symbol_table *table, const struct binary *debug)
+{
+    elf_end(table->debug_elf);
+    table->debug_elf = debug ? binary_new_elf(debug) : NULL;
+    return elf_symbols_read(table->debug_elf, SHT_SYMTAB, &table->list);
+}
+
+struct symbol_table *symbol_table_new_with(const struct binary *binary, const struct binary *debug)
 {
     struct symbol_table *table = xcalloc(1, sizeof *table);
+    table->binary = binary;
     table->elf = binary_new_elf(binary);
     table->has_local_symbols = elf_symbols_read(table->elf, SHT_SYMTAB, &table->list);
+    elf_symbols_read(table->elf, SHT_DYNSYM, &table->list);
+    table->has_local_symbols |= read_debug_symbols(table, debug);
     if (!table->has_local_symbols) {
-        elf_symbols_read(table->elf, SHT_DYNSYM, &table->list);
-        const struct binary *debug = binary_debug_file(binary);
-        table->debug_elf = debug ? binary_new_elf(debug) : NULL;
-        table->has_local_symbols = elf_symbols_read(table->debug_elf, SHT_SYMTAB, &table->list);
+        table->unpacked = debug_file_unpack(table->elf);
+        table->has_local_symbols = read_debug_symbols(table, table->unpacked);
     }
+    if (!table->has_local_symbols)
+        table->is_go = go_symbols_read(table->elf, &table->list);
     vec_sort(&table->list.symbols, compare_addresses);
     return table;
+}
+
+struct symbol_table *symbol_table_new(struct binary *binary)
+{
+    return symbol_table_new_with(binary, binary_debug_file(binary));
 }
 
 void symbol_table_free(struct symbol_table *table)
@@ -45,14 +68,20 @@ void symbol_table_free(struct symbol_table *table)
     vec_free(&table->ranges.sorted);
     elf_end(table->elf);
     elf_end(table->debug_elf);
+    binary_close(table->unpacked);
     free(table);
 }
 
-/* Negative if `a` is the name that programmers know: write, not __write or __GI___libc_write. */
-static int compare_aliases(const struct symbol *a, const struct symbol *b)
+bool symbol_table_is_stripped(const struct symbol_table *table)
+{
+    return !table->has_local_symbols && !table->is_go;
+}
+
+int symbol_compare_aliases(const struct symbol *a, const struct symbol *b)
 {
     int order = COMPARE(!a->size, !b->size);
     order = order ? order : COMPARE(!a->is_stub, !b->is_stub);
+    order = order ? order : COMPARE(!a->is_resolver, !b->is_resolver);
     order = order ? order : COMPARE(a->is_local, b->is_local);
     order = order ? order : COMPARE(strspn(a->name, "_"), strspn(b->name, "_"));
     order = order ? order : COMPARE(a->is_outdated, b->is_outdated);
@@ -72,7 +101,7 @@ static const struct symbol *best_symbol(const struct symbol_table *table, uint64
         if (best ? symbol->address != best->address : count - i > NESTING_LIMIT)
             break;
         if ((!must_cover || address - symbol->address < symbol->size) &&
-            (!best || compare_aliases(symbol, best) < 0))
+            (!best || symbol_compare_aliases(symbol, best) < 0))
             best = symbol;
     }
     return best;
@@ -95,9 +124,6 @@ static uint32_t size_between(uint64_t start, uint64_t end)
 /* For code that no symbol with a size covers: stripped functions, and assembly with bare labels. */
 static bool lookup_by_range(struct symbol_table *table, uint64_t address, struct symbol *symbol)
 {
-    if (!table->has_ranges)
-        cfi_ranges_read(&table->ranges, table->elf);
-    table->has_ranges = true;
     struct code_range range;
     bool has_cfi = cfi_ranges_find(&table->ranges, address, &range);
 
@@ -118,9 +144,59 @@ static bool lookup_by_range(struct symbol_table *table, uint64_t address, struct
     return has_cfi;
 }
 
+static void add_plt_stubs(struct symbol_table *table)
+{
+    struct plt_stubs stubs = {0};
+    plt_stubs_read(&stubs, table->binary, table->elf);
+    /* All are named before any is added, while the list is still sorted. */
+    vec_for_each (stub, &stubs.list) {
+        const struct symbol *ifunc = best_symbol(table, stub->slot.resolver, false);
+        if (!stub->slot.name && ifunc && ifunc->address == stub->slot.resolver)
+            stub->slot.name = ifunc->name;
+    }
+    struct buffer name = {0};
+    vec_for_each (stub, &stubs.list) {
+        buffer_truncate(&name, 0);
+        if (stub->slot.name)
+            buffer_printf(&name, "%s@plt", stub->slot.name);
+        else
+            buffer_printf(&name, "*ABS*+0x%" PRIx64 "@plt", stub->slot.resolver);
+        vec_push(&table->list.symbols,
+                 (struct symbol){stub->address, arena_strdup(&table->list.names, name.data),
+                                 stub->size, .is_stub = true});
+    }
+    buffer_free(&name);
+    vec_free(&stubs.list);
+}
+
+/* The vDSO is stripped, and often exports just a jump to the function that does the work. */
+static void add_jump_targets(struct symbol_table *table)
+{
+    for (size_t i = 0, count = table->list.symbols.count; i < count; i++) {
+        struct symbol target = table->list.symbols.items[i];
+        target.size = 0;
+        if (stub_jump_target(table->binary, target.address, &target.address))
+            vec_push(&table->list.symbols, target);
+    }
+}
+
+static void read_fallbacks(struct symbol_table *table)
+{
+    table->has_fallbacks = true;
+    cfi_ranges_read(&table->ranges, table->elf);
+    add_plt_stubs(table);
+    if (vdso_is(table->binary))
+        add_jump_targets(table);
+    vec_sort(&table->list.symbols, compare_addresses);
+}
+
 bool symbol_table_lookup(struct symbol_table *table, uint64_t address, struct symbol *symbol)
 {
     const struct symbol *found = best_symbol(table, address, true);
+    if (!found && !table->has_fallbacks) {
+        read_fallbacks(table);
+        found = best_symbol(table, address, true);
+    }
     if (!found)
         return lookup_by_range(table, address, symbol);
     *symbol = *found;
@@ -152,9 +228,20 @@ const struct symbol *symbol_table_next_match(const struct symbol_table *table, c
         const struct symbol *symbol = &table->list.symbols.items[*position];
         if (best && symbol->address != best->address)
             break;
-        if ((!best || compare_aliases(symbol, best) < 0) && symbol_matches(symbol, glob, &scratch))
+        if ((!best || symbol_compare_aliases(symbol, best) < 0) &&
+            symbol_matches(symbol, glob, &scratch))
             best = symbol;
     }
     buffer_free(&scratch);
     return best;
+}
+
+const struct symbol *symbol_table_next_resolver(const struct symbol_table *table, size_t *position)
+{
+    while (*position < table->list.symbols.count) {
+        const struct symbol *symbol = &table->list.symbols.items[(*position)++];
+        if (symbol->is_resolver)
+            return symbol;
+    }
+    return NULL;
 }

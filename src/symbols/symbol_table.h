@@ -18,7 +18,13 @@ struct symbol_table;
 
 /* Reads the binary and its debug file. Never fails. The binary must outlive the table. */
 struct symbol_table *symbol_table_new(struct binary *binary);
+
+/* The same with a debug file from elsewhere, which must outlive the table too. */
+struct symbol_table *symbol_table_new_with(const struct binary *binary, const struct binary *debug);
 void symbol_table_free(struct symbol_table *table);
+
+/* Whether it lacks the functions that the binary does not export. */
+bool symbol_table_is_stripped(const struct symbol_table *table);
 
 /* The function that holds this address, under its public name. Names last as long as the table. */
 bool symbol_table_lookup(struct symbol_table *table, uint64_t address, struct symbol *symbol);
@@ -26,7 +32,13 @@ bool symbol_table_lookup(struct symbol_table *table, uint64_t address, struct sy
 /*
  * Visits, in order of address, the functions that have a name matching the glob: mangled, or
  * demangled with or without parameters. Of several matching aliases it gives one, and it gives no
- * stubs. Start with *position at 0, until it returns NULL.
+ * stubs. Start with *position at 0, until it returns NULL, and do no lookup in between.
  */
 const struct symbol *symbol_table_next_match(const struct symbol_table *table, const char *glob,
                                              size_t *position);
+
+/* Visits every name of every IFUNC in the same way. */
+const struct symbol *symbol_table_next_resolver(const struct symbol_table *table, size_t *position);
+
+/* Negative if `a` is the name that programmers know: write, not __write or __GI___libc_write. */
+int symbol_compare_aliases(const struct symbol *a, const struct symbol *b);

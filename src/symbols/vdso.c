@@ -32,3 +32,19 @@ struct binary *vdso_open_in_process(pid_t pid, uint64_t start, uint64_t end)
     free(ours.iov_base);
     return binary;
 }
+
+struct binary *vdso_open_cached(const struct build_id *id)
+{
+    char *path = build_id_cache_path(id, "vdso");
+    struct binary *binary = path ? binary_open(path, &HOME, NULL) : NULL;
+    free(path);
+    if (binary && build_id_equals(id, binary_build_id(binary)))
+        return binary;
+    binary_close(binary);
+    return NULL;
+}
+
+bool vdso_is(const struct binary *binary)
+{
+    return strcmp(binary_home(binary).path, HOME.path) == 0;
+}

@@ -19,6 +19,12 @@ void answers_add_frame(struct answers *answers, struct answer_frame frame)
     answers->list.items[answers->list.count - 1].names.count++;
 }
 
+void answers_add(struct answers *answers, location_id location, struct naming naming)
+{
+    answers_begin(answers, location, naming.start, naming.size);
+    answers_add_frame(answers, (struct answer_frame){.function = naming.function});
+}
+
 const char *answers_printf(struct answers *answers, const char *format, ...)
 {
     va_list arguments;
@@ -64,7 +70,7 @@ static bool names_are_equal(struct location_names a, struct location_names b)
     return are_equal;
 }
 
-bool answers_store(struct answers *answers, struct profile *profile)
+void answers_store(struct answers *answers, struct profile *profile, bool may_rename)
 {
     struct named_frame *frames = xcalloc(answers->frames.count, sizeof *frames);
     for (size_t i = 0; i < answers->frames.count; i++) {
@@ -72,20 +78,17 @@ bool answers_store(struct answers *answers, struct profile *profile)
         frames[i] = (struct named_frame){names_intern_function(&profile->names, frame->function),
                                          frame->line, frame->file};
     }
-    bool has_changed = false;
     vec_for_each (answer, &answers->list) {
+        struct location_names before = names_of(&profile->names, answer->location);
         answer->names.frames = frames + answer->first_frame;
-        if (names_are_equal(answer->names, names_of(&profile->names, answer->location)))
-            continue;
-        names_set(&profile->names, answer->location, answer->names);
-        has_changed = true;
+        if (!before.count || (may_rename && !names_are_equal(answer->names, before)))
+            names_set(&profile->names, answer->location, answer->names);
     }
     vec_for_each (problem, &answers->problems)
         problem->module->naming_problem =
             problem->text ? profile_intern(profile, problem->text) : NULL;
     free(frames);
     answers_free(answers);
-    return has_changed;
 }
 
 void answers_free(struct answers *answers)

@@ -4,11 +4,20 @@
 #include "base/buffer.h"
 #include "core/profile.h"
 
-/* A location to name. */
+/* What symbols alone say about a location. */
+struct naming {
+    struct function function;
+    uint64_t start; /* of the function, as an offset in the module */
+    uint32_t size;  /* 0 if unknown */
+};
+
+/* A location to name, with what the profile's lock guards of its module. */
 struct question {
     location_id location;
     struct module *module;
     uint64_t offset; /* of the instruction itself: for a return address, inside the call */
+    bool is_program, has_recorded_names;
+    struct naming known; /* once it is named; the strings are the profile's */
 };
 
 struct questions {
@@ -45,6 +54,9 @@ void answers_begin(struct answers *answers, location_id location, uint64_t symbo
 /* The strings must last until the answers are stored. */
 void answers_add_frame(struct answers *answers, struct answer_frame frame);
 
+/* The whole answer for a location without source lines. */
+void answers_add(struct answers *answers, location_id location, struct naming naming);
+
 /* These give such strings. A mangled name must not move or change until then either. */
 const char *answers_printf(struct answers *answers, const char *format, ...) PRINTF_LIKE(2);
 const char *answers_demangle(struct answers *answers, const char *name);
@@ -52,6 +64,6 @@ const char *answers_demangle(struct answers *answers, const char *name);
 /* Says why a module lacks names, or with NULL that it no longer does. */
 void answers_set_problem(struct answers *answers, struct module *module, const char *text);
 
-/* Hold the profile's lock. Leaves the answers empty. Returns whether any name changed. */
-bool answers_store(struct answers *answers, struct profile *profile);
+/* Hold the profile's lock. Leaves the answers empty. Only `may_rename` replaces a name. */
+void answers_store(struct answers *answers, struct profile *profile, bool may_rename);
 void answers_free(struct answers *answers);

@@ -115,7 +115,7 @@ static bool is_one_symbol(const struct module *module)
     return module->path[0] && module->path[0] != '[' && module->path[0] != '/';
 }
 
-const char *kernel_object_name(const struct module *module, struct answers *answers)
+static const char *kernel_object_name(const struct module *module, struct answers *answers)
 {
     if (is_one_symbol(module))
         return text_starts_with(module->path, "bpf_") ? "[bpf]" : CORE_OBJECT;
@@ -175,28 +175,27 @@ static const char *describe_problem(const struct kernel_namer *namer, const char
                           object);
 }
 
-void kernel_namer_answer(struct kernel_namer *namer, const struct question *question,
-                         struct answers *answers)
+struct naming kernel_namer_answer(struct kernel_namer *namer, const struct question *question,
+                                  struct answers *answers)
 {
     struct module *module = question->module;
     const char *object = kernel_object_name(module, answers);
-    struct function function = {.name = object, .object = object, .kind = CODE_KERNEL};
-    const struct kernel_symbol *symbol = NULL;
     if (is_one_symbol(module)) {
         struct module_sighting seen = module_last_sighting(module);
-        answers_begin(answers, question->location, seen.start, (uint32_t)(seen.end - seen.start));
-        function.name = module->path;
-    } else if (!module->has_recorded_names &&
-               (symbol = find_symbol(namer, question->offset, object))) {
-        answers_begin(answers, question->location, symbol->address - namer->shift, symbol->size);
-        /* Copied, because a later question may replace the table. */
-        function.name = answers_demangle(answers, answers_printf(answers, "%s", symbol->name));
-        function.object = answers_printf(answers, "%s", symbol->object);
-    } else {
-        answers_begin(answers, question->location, 0, 0);
-        function.is_unnamed = true;
-        if (!module->has_recorded_names)
-            answers_set_problem(answers, module, describe_problem(namer, object, answers));
+        return (struct naming){
+            {module->path, object, CODE_KERNEL}, seen.start, (uint32_t)(seen.end - seen.start)};
     }
-    answers_add_frame(answers, (struct answer_frame){.function = function});
+    struct naming stand_in = {{object, object, CODE_KERNEL, .is_unnamed = true}};
+    if (question->has_recorded_names)
+        return stand_in;
+    const struct kernel_symbol *symbol = find_symbol(namer, question->offset, object);
+    if (!symbol) {
+        answers_set_problem(answers, module, describe_problem(namer, object, answers));
+        return stand_in;
+    }
+    /* Copied, because a later question may replace the table. */
+    const char *name = string_pool_intern(&answers->strings, symbol->name);
+    struct function function = {answers_demangle(answers, name),
+                                string_pool_intern(&answers->strings, symbol->object), CODE_KERNEL};
+    return (struct naming){function, symbol->address - namer->shift, symbol->size};
 }

@@ -10,8 +10,5 @@ struct kernel_namer *kernel_namer_new(const struct origin *origin, const char *k
 void kernel_namer_free(struct kernel_namer *namer);
 
 /* Always answers, with a stand-in if need be. */
-void kernel_namer_answer(struct kernel_namer *namer, const struct question *question,
-                         struct answers *answers);
-
-/* "[kernel]", "[ext4]" or "[bpf]", for a module of the kernel. */
-const char *kernel_object_name(const struct module *module, struct answers *answers);
+struct naming kernel_namer_answer(struct kernel_namer *namer, const struct question *question,
+                                  struct answers *answers);

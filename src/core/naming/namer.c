@@ -1,10 +1,10 @@
 #include "core/namer.h"
 
 #include "base/alloc.h"
-#include "base/number.h"
-#include "base/worker.h"
+#include "core/naming/errand.h"
 #include "core/naming/file_namer.h"
 #include "core/naming/kernel_namer.h"
+#include "core/naming/refiner.h"
 #include "symbols/kallsyms.h"
 
 /* Bounds how long the profile's lock is held, and how long it takes to stop. */
@@ -12,8 +12,8 @@ enum { BATCH_SIZE = 2048 };
 
 struct namer {
     struct profile *profile;
-    int changed;
-    pthread_t thread;
+    struct errand errand;
+    struct refiner *refiner;
 
     /* The thread's own. */
     size_t next_location;
@@ -21,119 +21,80 @@ struct namer {
     struct answers answers;
     struct file_namer *files;
     struct kernel_namer *kernel;
-
-    pthread_mutex_t lock;
-    pthread_cond_t woken;
-    uint64_t wakes, wakes_served;
-    atomic_bool is_stopping;
 };
 
 static void take_questions(struct namer *namer, size_t end)
 {
     struct profile *profile = namer->profile;
     namer->questions.list.count = 0;
-    for (; namer->next_location < end && namer->questions.list.count < BATCH_SIZE;
-         namer->next_location++) {
-        location_id location = (location_id)namer->next_location;
+    while (namer->next_location < end && namer->questions.list.count < BATCH_SIZE) {
+        location_id location = (location_id)namer->next_location++;
+        if (names_of(&profile->names, location).count)
+            continue;
         struct frame frame = profile->stacks.frames.items[location];
-        if (!names_of(&profile->names, location).count)
-            vec_push(&namer->questions.list,
-                     (struct question){location, profile->modules.items[frame.module],
-                                       frame.offset - (frame.is_return && frame.offset)});
+        struct module *module = profile->modules.items[frame.module];
+        vec_push(&namer->questions.list,
+                 (struct question){location, module,
+                                   frame.offset - (frame.is_return && frame.offset),
+                                   module->is_program, module->has_recorded_names});
     }
 }
 
-static void answer_without_symbols(const struct question *question, struct answers *answers)
+static struct naming answer(struct namer *namer, const struct question *question)
 {
-    struct module *module = question->module;
-    bool is_anonymous = module->kind == MODULE_ANONYMOUS;
-    struct function function = {
-        .name = "[unknown]",
-        .object = module->name,
-        .kind = is_anonymous ? CODE_JIT : CODE_LIBRARY,
-        .is_unnamed = true,
-    };
-    answers_begin(answers, question->location, 0, 0);
-    answers_add_frame(answers, (struct answer_frame){.function = function});
+    const struct module *module = question->module;
+    if (module->kind == MODULE_FILE || module->kind == MODULE_VDSO)
+        return file_namer_answer(namer->files, question, &namer->answers);
+    if (module->kind == MODULE_KERNEL)
+        return kernel_namer_answer(namer->kernel, question, &namer->answers);
+    enum code_kind kind = module->kind == MODULE_ANONYMOUS ? CODE_JIT : CODE_LIBRARY;
+    return (struct naming){{"[unknown]", module->name, kind, .is_unnamed = true}};
 }
 
-static void answer(struct namer *namer, const struct question *question)
+static void note_stored_names(struct namer *namer)
 {
-    switch (question->module->kind) {
-    case MODULE_FILE:
-    case MODULE_VDSO:
-        file_namer_answer(namer->files, question, &namer->answers);
-        break;
-    case MODULE_KERNEL:
-        kernel_namer_answer(namer->kernel, question, &namer->answers);
-        break;
-    default:
-        answer_without_symbols(question, &namer->answers);
+    vec_for_each (question, &namer->questions.list) {
+        struct location_names names = names_of(&namer->profile->names, question->location);
+        function_id function = names.frames[names.count - 1].function;
+        question->known = (struct naming){*profile_function(namer->profile, function),
+                                          names.symbol_start, names.symbol_size};
     }
 }
 
 /* Names every location that the samples so far can have, and publishes those samples. */
-static void name_new_locations(struct namer *namer)
+static void name_new_locations(void *argument)
 {
+    struct namer *namer = argument;
     struct profile *profile = namer->profile;
     profile_lock(profile);
     size_t end = profile->stacks.frames.count;
     uint64_t position = profile->log.end;
-    while (namer->next_location < end && !namer->is_stopping) {
+    while (namer->next_location < end && !namer->errand.is_stopping) {
         take_questions(namer, end);
         profile_unlock(profile);
         vec_for_each (question, &namer->questions.list)
-            answer(namer, question);
+            answers_add(&namer->answers, question->location, answer(namer, question));
         profile_lock(profile);
-        answers_store(&namer->answers, profile);
+        answers_store(&namer->answers, profile, false);
+        note_stored_names(namer);
+        refiner_add(namer->refiner, &namer->questions);
     }
     if (namer->next_location == end && position > profile->log.published)
         profile_publish(profile, position);
     profile_unlock(profile);
 }
 
-static void *run_namer(void *argument)
-{
-    struct namer *namer = argument;
-    pthread_mutex_lock(&namer->lock);
-    while (!namer->is_stopping) {
-        uint64_t wakes = namer->wakes;
-        if (wakes == namer->wakes_served) {
-            pthread_cond_wait(&namer->woken, &namer->lock);
-            continue;
-        }
-        pthread_mutex_unlock(&namer->lock);
-        name_new_locations(namer);
-        pthread_mutex_lock(&namer->lock);
-        namer->wakes_served = wakes;
-        wakeup_signal(namer->changed);
-    }
-    pthread_mutex_unlock(&namer->lock);
-    return NULL;
-}
-
-static void release(struct namer *namer)
-{
-    file_namer_free(namer->files);
-    kernel_namer_free(namer->kernel);
-    vec_free(&namer->questions.list);
-    pthread_cond_destroy(&namer->woken);
-    pthread_mutex_destroy(&namer->lock);
-    free(namer);
-}
-
 struct namer *namer_start(struct profile *profile, int changed, struct error *error)
 {
     struct namer *namer = xcalloc(1, sizeof *namer);
     namer->profile = profile;
-    namer->changed = changed;
+    namer->errand = (struct errand){name_new_locations, namer, changed};
     namer->files = file_namer_new(profile);
     namer->kernel = kernel_namer_new(&profile->origin, KALLSYMS_PATH);
-    pthread_mutex_init(&namer->lock, NULL);
-    pthread_cond_init(&namer->woken, NULL);
-    if (worker_start(&namer->thread, "ptop-names", run_namer, namer, error))
+    namer->refiner = refiner_start(profile, changed, error);
+    if (namer->refiner && errand_start(&namer->errand, "ptop-names", error))
         return namer;
-    release(namer);
+    namer_free(namer);
     return NULL;
 }
 
@@ -141,24 +102,22 @@ void namer_free(struct namer *namer)
 {
     if (!namer)
         return;
-    namer->is_stopping = true;
-    namer_wake(namer);
-    pthread_join(namer->thread, NULL);
-    release(namer);
+    errand_stop(&namer->errand);
+    refiner_free(namer->refiner);
+    file_namer_free(namer->files);
+    kernel_namer_free(namer->kernel);
+    vec_free(&namer->questions.list);
+    free(namer);
 }
 
 void namer_wake(struct namer *namer)
 {
-    pthread_mutex_lock(&namer->lock);
-    namer->wakes++;
-    pthread_mutex_unlock(&namer->lock);
-    pthread_cond_signal(&namer->woken);
+    errand_request(&namer->errand);
 }
 
 enum naming_state namer_state(struct namer *namer)
 {
-    pthread_mutex_lock(&namer->lock);
-    bool is_behind = namer->wakes != namer->wakes_served;
-    pthread_mutex_unlock(&namer->lock);
-    return is_behind ? NAMING_SYMBOLS : NAMING_DONE;
+    if (!errand_is_idle(&namer->errand))
+        return NAMING_SYMBOLS;
+    return refiner_is_idle(namer->refiner) ? NAMING_DONE : NAMING_DETAILS;
 }

@@ -1,0 +1,182 @@
+#include "symbols/debug_info.h"
+
+#include "base/alloc.h"
+#include "base/string_pool.h"
+#include "symbols/demangle.h"
+#include "symbols/dwarf_file.h"
+#include "symbols/dwarf_scopes.h"
+#include "symbols/elf_section.h"
+#include "symbols/range_index.h"
+
+#include <dwarf.h>
+
+struct unit {
+    Dwarf_Die die;
+    bool is_read;
+    struct dwarf_scopes *scopes; /* NULL if its .dwo file is missing */
+};
+
+struct debug_info {
+    struct dwarf_file file;
+    VEC(struct unit) units;
+    struct range_index unit_index; /* .debug_aranges is often missing or partial */
+    bool lacks_split_files;
+    struct string_pool paths;
+    struct u64_map whole_paths; /* by the address of a relative one */
+    VEC(struct source_frame) frames;
+};
+
+static bool has_dwarf(const struct binary *binary)
+{
+    Elf *elf = binary ? binary_new_elf(binary) : NULL;
+    struct elf_section section;
+    bool has_units = elf_section_find(elf, ".debug_info", &section) ||
+                     elf_section_find(elf, ".zdebug_info", &section);
+    elf_end(elf);
+    return has_units;
+}
+
+const struct binary *debug_info_file(struct binary *binary)
+{
+    if (has_dwarf(binary))
+        return binary;
+    const struct binary *debug = binary_debug_file(binary);
+    return has_dwarf(debug) ? debug : NULL;
+}
+
+static void index_units(struct debug_info *info)
+{
+    Dwarf_Die die;
+    uint8_t type;
+    for (Dwarf_CU *unit = NULL;
+         dwarf_get_units(info->file.dwarf, unit, &unit, NULL, &type, &die, NULL) == 0;)
+        if ((type == DW_UT_compile || type == DW_UT_skeleton) &&
+            range_index_add(&info->unit_index, &die, (uint32_t)info->units.count))
+            vec_push(&info->units, (struct unit){.die = die});
+    range_index_sort(&info->unit_index);
+}
+
+struct debug_info *debug_info_open(const struct binary *file, const struct binary *shared,
+                                   struct error *error)
+{
+    struct debug_info *info = xcalloc(1, sizeof *info);
+    if (!dwarf_file_open(&info->file, file, shared, error)) {
+        debug_info_close(info);
+        return NULL;
+    }
+    index_units(info);
+    return info;
+}
+
+void debug_info_close(struct debug_info *info)
+{
+    if (!info)
+        return;
+    vec_for_each (unit, &info->units)
+        dwarf_scopes_free(unit->scopes);
+    vec_free(&info->units);
+    vec_free(&info->unit_index.ranges);
+    vec_free(&info->frames);
+    string_pool_free(&info->paths);
+    u64_map_free(&info->whole_paths);
+    dwarf_file_close(&info->file);
+    free(info);
+}
+
+static const char *whole_path(struct debug_info *info, struct unit *unit, const char *path)
+{
+    if (!path || path[0] == '/')
+        return path;
+    const char *whole = u64_map_get_pointer(&info->whole_paths, (uintptr_t)path);
+    if (whole)
+        return whole;
+    /* libdw has already put the unit's directory before the files that lie directly in it. */
+    const char *directory = dwarf_text_attribute(&unit->die, DW_AT_comp_dir);
+    size_t length = directory ? strlen(directory) : 0;
+    whole = path;
+    if (length && !(strncmp(path, directory, length) == 0 && path[length] == '/')) {
+        char *joined = xasprintf("%s/%s", directory, path);
+        whole = string_pool_intern(&info->paths, joined);
+        free(joined);
+    }
+    u64_map_put_pointer(&info->whole_paths, (uintptr_t)path, whole);
+    return whole;
+}
+
+static struct source_frame line_at(struct debug_info *info, struct unit *unit, uint64_t address)
+{
+    Dwarf_Line *row = dwarf_getsrc_die(&unit->die, address);
+    int line = 0;
+    if (!row || dwarf_lineno(row, &line) != 0)
+        return (struct source_frame){0};
+    return (struct source_frame){.file = whole_path(info, unit, dwarf_linesrc(row, NULL, NULL)),
+                                 .line = (uint32_t)line};
+}
+
+static bool read_number(Dwarf_Die *die, unsigned name, Dwarf_Word *value)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formudata(dwarf_attr(die, name, &attribute), value) == 0;
+}
+
+static struct source_frame call_site(struct debug_info *info, struct unit *unit, Dwarf_Die *call)
+{
+    struct source_frame frame = {0};
+    Dwarf_Word number;
+    Dwarf_Files *files;
+    if (read_number(call, DW_AT_call_line, &number))
+        frame.line = (uint32_t)number;
+    if (read_number(call, DW_AT_call_file, &number) &&
+        dwarf_getsrcfiles(&unit->die, &files, NULL) == 0)
+        frame.file = whole_path(info, unit, dwarf_filesrc(files, number, NULL, NULL));
+    return frame;
+}
+
+/* A linkage name that is not mangled is an assembler label, such as glibc's __GI_strlen. */
+static const char *function_name(Dwarf_Die *die)
+{
+    const char *linkage = dwarf_text_attribute(die, DW_AT_linkage_name);
+    if (!linkage)
+        linkage = dwarf_text_attribute(die, DW_AT_MIPS_linkage_name);
+    if (linkage && demangle_is_needed(linkage))
+        return linkage;
+    const char *name = dwarf_text_attribute(die, DW_AT_name);
+    return name && *name ? name : linkage;
+}
+
+static struct scope *innermost_scope(struct debug_info *info, struct unit *unit, uint64_t address)
+{
+    Dwarf_Die body;
+    if (!unit->is_read && dwarf_file_unit_body(&info->file, &unit->die, &body))
+        unit->scopes = dwarf_scopes_new(&body);
+    unit->is_read = true;
+    info->lacks_split_files |= !unit->scopes;
+    return unit->scopes ? dwarf_scopes_find(unit->scopes, address) : NULL;
+}
+
+size_t debug_info_lookup(struct debug_info *info, uint64_t address,
+                         const struct source_frame **frames)
+{
+    /* Where units share a template's code, the linker kept that of the first. */
+    uint32_t found = range_index_find(&info->unit_index, address, false);
+    if (found == NO_ID)
+        return 0;
+    struct unit *unit = &info->units.items[found];
+    struct source_frame frame = line_at(info, unit, address);
+    struct scope *scope = innermost_scope(info, unit, address);
+    info->frames.count = 0;
+    if (!scope && frame.file)
+        vec_push(&info->frames, frame);
+    for (; scope; scope = dwarf_scopes_caller(unit->scopes, scope)) {
+        frame.function = function_name(&scope->die);
+        vec_push(&info->frames, frame);
+        frame = call_site(info, unit, &scope->die);
+    }
+    *frames = info->frames.items;
+    return info->frames.count;
+}
+
+bool debug_info_lacks_split_files(const struct debug_info *info)
+{
+    return info->lacks_split_files;
+}

@@ -1,0 +1,33 @@
+/* Source lines and inlined calls, from DWARF. Slow to open, and not thread-safe. */
+#pragma once
+
+#include "symbols/binary.h"
+
+struct source_frame {
+    const char *function; /* mangled; NULL if unknown */
+    const char *file;     /* NULL if unknown */
+    uint32_t line;        /* 0 if unknown */
+};
+
+struct debug_info;
+
+/* The binary itself or its debug file, whichever has DWARF. NULL if neither. Quick. */
+const struct binary *debug_info_file(struct binary *binary);
+
+/*
+ * NULL if the DWARF cannot be read. `shared` is its dwz file, or NULL to look for that on this
+ * machine. Both must outlive the result.
+ */
+struct debug_info *debug_info_open(const struct binary *file, const struct binary *shared,
+                                   struct error *error);
+void debug_info_close(struct debug_info *info);
+
+/*
+ * The frames at an address, innermost first, as `addr2line -i` gives them: the last is the real
+ * function. Returns their count. The array lasts until the next call, its strings until the close.
+ */
+size_t debug_info_lookup(struct debug_info *info, uint64_t address,
+                         const struct source_frame **frames);
+
+/* Whether a lookup so far lacked inlined calls because a .dwo file is missing. */
+bool debug_info_lacks_split_files(const struct debug_info *info);

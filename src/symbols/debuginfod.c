@@ -1,0 +1,102 @@
+#include "symbols/debuginfod.h"
+
+#include "base/alloc.h"
+
+#include <stdlib.h>
+
+bool debuginfod_is_configured(void)
+{
+    const char *urls = getenv("DEBUGINFOD_URLS");
+    return urls && urls[strspn(urls, " ")];
+}
+
+#ifdef HAVE_DEBUGINFOD
+
+#include <dlfcn.h>
+#include <elfutils/debuginfod.h>
+#include <errno.h>
+#include <unistd.h>
+
+struct debuginfod {
+    debuginfod_client *client;
+    __typeof__(debuginfod_find_debuginfo) *find[2]; /* by kind */
+    __typeof__(debuginfod_end) *end;
+};
+
+/* The library calls back with nothing but its client, on the thread that asked. */
+static _Thread_local const atomic_bool *cancel_flag;
+
+static int on_progress(debuginfod_client *client, long done, long total)
+{
+    return *cancel_flag;
+}
+
+#define LOAD(library, function) ((__typeof__(function) *)dlsym(library, #function))
+
+struct debuginfod *debuginfod_open(const atomic_bool *cancel, struct error *error)
+{
+    /* It brings curl and TLS with it, which would slow down every start. It is never unloaded. */
+    void *library = dlopen("libdebuginfod.so.1", RTLD_NOW | RTLD_LOCAL);
+    struct debuginfod loaded = {0};
+    if (library && LOAD(library, debuginfod_begin) && LOAD(library, debuginfod_set_progressfn))
+        loaded = (struct debuginfod){
+            .client = LOAD(library, debuginfod_begin)(),
+            .find = {[DOWNLOAD_DEBUG_INFO] = LOAD(library, debuginfod_find_debuginfo),
+                     [DOWNLOAD_EXECUTABLE] = LOAD(library, debuginfod_find_executable)},
+            .end = LOAD(library, debuginfod_end),
+        };
+    if (!loaded.client) {
+        error_format(error, 0, false, "libdebuginfod cannot be loaded: install libdebuginfod1");
+        return NULL;
+    }
+    cancel_flag = cancel;
+    LOAD(library, debuginfod_set_progressfn)(loaded.client, on_progress);
+    return xmemdup(&loaded, sizeof loaded);
+}
+
+void debuginfod_close(struct debuginfod *client)
+{
+    if (client)
+        client->end(client->client);
+    free(client);
+}
+
+struct binary *debuginfod_fetch(struct debuginfod *client, enum download_kind kind,
+                                const struct build_id *id, struct error *error)
+{
+    char *path = NULL;
+    int fd = client->find[kind](client->client, id->bytes, id->size, &path);
+    if (fd < 0) {
+        error_format(error, -fd, false, "the servers in DEBUGINFOD_URLS failed");
+        return NULL;
+    }
+    close(fd);
+    struct binary *file = binary_open(path, NULL, NULL);
+    free(path);
+    if (file && build_id_equals(id, binary_build_id(file)))
+        return file;
+    binary_close(file);
+    error_format(error, ENOENT, false, "the server sent another file");
+    return NULL;
+}
+
+#else
+
+struct debuginfod *debuginfod_open(const atomic_bool *cancel, struct error *error)
+{
+    error_format(error, 0, false,
+                 "this ptop was built without it: install libdebuginfod-dev and rebuild");
+    return NULL;
+}
+
+void debuginfod_close(struct debuginfod *client)
+{
+}
+
+struct binary *debuginfod_fetch(struct debuginfod *client, enum download_kind kind,
+                                const struct build_id *id, struct error *error)
+{
+    return NULL;
+}
+
+#endif

@@ -1,0 +1,130 @@
+#include "symbols/dwarf_file.h"
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "symbols/debug_file.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+const char *dwarf_text_attribute(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static bool is_skeleton(Dwarf_CU *unit)
+{
+    uint8_t type;
+    return dwarf_cu_info(unit, NULL, &type, NULL, NULL, NULL, NULL, NULL) == 0 &&
+           type == DW_UT_skeleton;
+}
+
+static bool has_skeletons(Dwarf *dwarf)
+{
+    for (Dwarf_CU *unit = NULL; dwarf_get_units(dwarf, unit, &unit, NULL, NULL, NULL, NULL) == 0;)
+        if (is_skeleton(unit))
+            return true;
+    return false;
+}
+
+/* libdw looks for .dwo and .dwp files beside a file only if it is given a descriptor for that. */
+static void reopen_by_descriptor(struct dwarf_file *file, const struct binary *binary)
+{
+    int fd = file_open_regular(binary_path(binary));
+    if (fd < 0)
+        return;
+    struct stat status;
+    bool is_same = fstat(fd, &status) == 0 && status.st_ino == binary_identity(binary)->inode;
+    Elf *elf = is_same ? elf_begin(fd, ELF_C_READ_MMAP, NULL) : NULL;
+    Dwarf *dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+    if (dwarf) {
+        dwarf_file_close(file);
+        *file = (struct dwarf_file){.dwarf = dwarf, .elf = elf};
+        file->directory = realpath(binary_path(binary), NULL);
+        if (file->directory)
+            file->directory[text_base_name(file->directory) - file->directory] = '\0';
+        elf_cntl(elf, ELF_C_FDDONE);
+    } else {
+        elf_end(elf);
+    }
+    close(fd);
+}
+
+/* Left to itself, libdw would open whatever path the file names, and would not check its id. */
+static bool attach_shared(struct dwarf_file *file, const struct binary *binary,
+                          const struct binary *shared)
+{
+    const char *name;
+    const void *id;
+    if (dwelf_dwarf_gnu_debugaltlink(file->dwarf, &name, &id) <= 0)
+        return true;
+    if (!shared)
+        shared = file->found_shared = debug_file_find_shared(binary);
+    file->shared_elf = shared ? binary_new_dwarf_elf(shared) : NULL;
+    if (file->shared_elf)
+        file->shared_dwarf = dwarf_begin_elf(file->shared_elf, DWARF_C_READ, NULL);
+    if (file->shared_dwarf)
+        dwarf_setalt(file->dwarf, file->shared_dwarf);
+    return file->shared_dwarf != NULL;
+}
+
+bool dwarf_file_open(struct dwarf_file *file, const struct binary *binary,
+                     const struct binary *shared, struct error *error)
+{
+    *file = (struct dwarf_file){.elf = binary_new_dwarf_elf(binary)};
+    file->dwarf = file->elf ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL) : NULL;
+    if (!file->dwarf)
+        return error_set(error, "its debug info is damaged, or compressed in a way that this "
+                                "build of ptop cannot read");
+    if (has_skeletons(file->dwarf))
+        reopen_by_descriptor(file, binary);
+    return attach_shared(file, binary, shared) ||
+           error_set(error, "the dwz file that its debug info refers to is missing");
+}
+
+void dwarf_file_close(struct dwarf_file *file)
+{
+    dwarf_end(file->dwarf);
+    dwarf_end(file->shared_dwarf);
+    elf_end(file->elf);
+    elf_end(file->shared_elf);
+    binary_close(file->found_shared);
+    free(file->directory);
+    *file = (struct dwarf_file){0};
+}
+
+/* libdw opens these paths itself, and would wait for ever on a FIFO. */
+static bool is_safe_to_open(const char *base, const char *directory, const char *name)
+{
+    char *path = name[0] == '/'
+                     ? xstrdup(name)
+                     : xasprintf("%s%s/%s", directory[0] == '/' ? "" : base, directory, name);
+    struct stat status;
+    bool is_safe = stat(path, &status) != 0 || S_ISREG(status.st_mode);
+    free(path);
+    return is_safe;
+}
+
+static const char *own_text(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formstring(dwarf_attr(die, name, &attribute));
+}
+
+bool dwarf_file_unit_body(const struct dwarf_file *file, Dwarf_Die *unit, Dwarf_Die *body)
+{
+    *body = *unit;
+    if (!is_skeleton(unit->cu))
+        return true;
+    const char *name = own_text(unit, DW_AT_dwo_name), *built_in = own_text(unit, DW_AT_comp_dir);
+    const char *base = file->directory ? file->directory : "";
+    name = name ? name : own_text(unit, DW_AT_GNU_dwo_name);
+    return name && is_safe_to_open(base, ".", name) &&
+           is_safe_to_open(base, built_in ? built_in : ".", name) &&
+           dwarf_cu_info(unit->cu, NULL, NULL, NULL, body, NULL, NULL, NULL) == 0 && body->addr;
+}

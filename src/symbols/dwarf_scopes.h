@@ -1,0 +1,21 @@
+/*
+ * Finds the functions and inlined calls of one DWARF unit by address. libdw's own search walks the
+ * whole unit each time, and follows an inlined function's definition rather than its callers.
+ */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+struct scope {
+    Dwarf_Die die;
+    uint32_t caller; /* NO_ID for the real function */
+};
+
+struct dwarf_scopes;
+
+struct dwarf_scopes *dwarf_scopes_new(const Dwarf_Die *unit);
+void dwarf_scopes_free(struct dwarf_scopes *scopes);
+
+/* The innermost scope, and the one that a scope was inlined into. NULL if there is none. */
+struct scope *dwarf_scopes_find(struct dwarf_scopes *scopes, uint64_t address);
+struct scope *dwarf_scopes_caller(struct dwarf_scopes *scopes, const struct scope *scope);
