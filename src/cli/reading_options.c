@@ -1,5 +1,7 @@
 #include "cli/reading_options.h"
 
+#include "base/number.h"
+
 #define MEMBER(name) offsetof(struct view_request, name)
 
 const struct option_spec reading_option_specs[] = {
@@ -46,4 +48,10 @@ bool reading_chosen_event(struct profile *profile, const struct view_request *re
     bool is_known = !request->event || view_request_resolve(request, profile, &options, error);
     *event = options.event;
     return is_known;
+}
+
+bool option_set_percent(void *member, const char *value, struct error *error)
+{
+    return (number_parse_double(value, member) && *(double *)member <= 100) ||
+           error_set_usage(error, "'%s' is not a number from 0 to 100", value);
 }

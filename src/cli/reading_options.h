@@ -16,3 +16,6 @@ struct view *reading_view_of(struct profile *profile, const struct view_request 
 /* Sets `event` to the one that --event names, or to NO_ID without that flag. */
 bool reading_chosen_event(struct profile *profile, const struct view_request *request,
                           event_id *event, struct error *error);
+
+/* A setter for --percent-limit, into a double. */
+bool option_set_percent(void *member, const char *value, struct error *error);

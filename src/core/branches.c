@@ -78,14 +78,17 @@ void branches_locate(struct profile *profile, const struct sample *sample,
     }
 }
 
+bool event_has_branches(const struct profile_event *event)
+{
+    return (event->attr.sample_type & PERF_SAMPLE_BRANCH_STACK) &&
+           !is_call_stack(event->attr.branch_sample_type);
+}
+
 bool profile_has_branches(const struct profile *profile)
 {
-    for (size_t i = 0; i < profile->events.count; i++) {
-        const struct perf_event_attr *attr = &profile->events.items[i].attr;
-        if ((attr->sample_type & PERF_SAMPLE_BRANCH_STACK) &&
-            !is_call_stack(attr->branch_sample_type))
+    for (size_t i = 0; i < profile->events.count; i++)
+        if (event_has_branches(&profile->events.items[i]))
             return true;
-    }
     return false;
 }
 

@@ -22,7 +22,8 @@ location_id branch_location(struct profile *profile, const struct sample *sample
 void branches_locate(struct profile *profile, const struct sample *sample,
                      const struct sample_record *record);
 
-/* Whether some event records branches. */
+/* Whether it records branches, or some event of the profile does. */
+bool event_has_branches(const struct profile_event *event);
 bool profile_has_branches(const struct profile *profile);
 
 struct branch_row {

@@ -1,0 +1,114 @@
+#include "base/alloc.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "core/change.h"
+#include "formats/report/report.h"
+#include "formats/report/text_table.h"
+#include "formats/weight.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+struct change_row {
+    const struct function *function;
+    struct change self, total;
+};
+typedef VEC(struct change_row) change_rows;
+
+static int compare_rows(const void *left, const void *right)
+{
+    const struct change_row *a = left, *b = right;
+    int order = COMPARE(lround(1000 * fabs(b->self.points)), lround(1000 * fabs(a->self.points)));
+    if (!order)
+        order = COMPARE(b->self.points, a->self.points);
+    if (!order)
+        order = COMPARE(fabs(b->total.points), fabs(a->total.points));
+    return order ? order : strcmp(a->function->name, b->function->name);
+}
+
+static void collect_rows(const struct view *view, double limit, change_rows *rows)
+{
+    struct view_totals totals = view_totals(view);
+    function_rows functions = {0};
+    view_functions(view, &functions);
+    vec_for_each (function, &functions) {
+        struct figures figures = function->figures;
+        struct change_row row = {
+            profile_function(view_profile(view), function->function),
+            change_of(figures.self, totals.all, figures.baseline_self, totals.baseline_all),
+            change_of(figures.total, totals.all, figures.baseline_total, totals.baseline_all),
+        };
+        if (fmax(fabs(row.self.points), fabs(row.total.points)) >= limit)
+            vec_push(rows, row);
+    }
+    vec_free(&functions);
+    vec_sort(rows, compare_rows);
+}
+
+static void add_change(struct text_table *text, struct change change)
+{
+    double points = round(10 * change.points) / 10;
+    text_table_add(text, "%.1f%%", change.before);
+    text_table_add(text, "%.1f%%", change.after);
+    text_table_add(text, "%+.1f%%%c", points == 0 ? 0 : points,
+                   change.is_noise && change.points != 0 ? '~' : ' ');
+}
+
+static void print_side(const char *label, const struct profile_event *event, struct tally tally,
+                       FILE *out)
+{
+    fprintf(out, "# %s: ", label);
+    if (!event->lacks_sample_counts) {
+        fprintf(out, "%" PRIu64 " samples of event '", tally.samples);
+        text_print(out, event->name);
+        fputs("', ", out);
+    }
+    fprintf(out, "event count %s\n", weight_format(tally.weight, event->decimals).text);
+}
+
+static void print_preamble(const struct view *view, FILE *out)
+{
+    const struct profile *profile = view_profile(view);
+    struct view_totals totals = view_totals(view);
+    event_id after = view_options(view)->event;
+    event_id before = profile->baseline_event == NO_ID ? after : profile->baseline_event;
+    fputs("# ", out);
+    text_print(out, profile->origin.title);
+    fputc('\n', out);
+    print_side("Before", &profile->events.items[before], totals.baseline_all, out);
+    print_side("After", &profile->events.items[after], totals.all, out);
+    fputs("# Shares of each profile: first the function itself, then with what it calls.\n", out);
+    fputs(totals.all.samples && totals.baseline_all.samples
+              ? "# ~ marks a change within sampling noise.\n#\n"
+              : "# Sampling noise cannot be judged without sample counts.\n#\n",
+          out);
+}
+
+void report_print_changes(const struct view *view, const struct report_options *options, FILE *out)
+{
+    static const char *const titles[] = {"Before",       "After",       "Change ",
+                                         "Total before", "Total after", "Change "};
+    change_rows rows = {0};
+    struct text_table text = {0};
+    bool has_objects = false;
+    collect_rows(view, options->percent_limit, &rows);
+    vec_for_each (row, &rows)
+        has_objects |= *row->function->object != '\0';
+    for (size_t i = 0; i < ARRAY_COUNT(titles); i++)
+        text_table_add_figure_column(&text, titles[i]);
+    if (has_objects)
+        text_table_add_name_column(&text, "Shared Object");
+    text_table_add_name_column(&text, "Symbol");
+    vec_for_each (row, &rows) {
+        add_change(&text, row->self);
+        add_change(&text, row->total);
+        if (has_objects)
+            text_table_add_object(&text, row->function);
+        text_table_add_symbol(&text, row->function);
+    }
+    if (!options->is_quiet)
+        print_preamble(view, out);
+    text_table_print(&text, !options->is_quiet, out);
+    text_table_free(&text);
+    vec_free(&rows);
+}

@@ -1,0 +1,49 @@
+/* The rows of a report: a view's weight, summed by some sort keys. Hold the profile's lock. */
+#pragma once
+
+#include "base/buffer.h"
+#include "core/rates.h"
+#include "core/view.h"
+#include "formats/report/call_paths.h"
+
+struct entry {
+    thread_id thread;     /* one of those that the keys make equal */
+    function_id function; /* likewise; NO_ID for samples without an address */
+    struct tally self, total;
+    struct rate_terms rates[RATE_COUNT]; /* of its own samples */
+    size_t last_stack;                   /* the latest that it was counted in, from 1 */
+    bool wants_paths;
+    VEC(struct call_path) paths;
+};
+
+/* Members with equal keys share a class, which is the first of them that was met. */
+struct key_classes {
+    struct string_pool keys;
+    VEC(uint32_t) by_key, by_member;
+};
+
+struct entry_table {
+    const struct profile *profile;
+    struct sort_keys keys;
+    VEC(struct entry) entries;
+    bool has_callers;
+    bool has_rate[RATE_COUNT];
+
+    struct key_classes threads, functions;
+    struct u64_map numbers; /* of entries, from 1, by their two classes */
+    struct buffer key;
+    struct arena frames; /* of the paths */
+};
+
+void entry_table_init(struct entry_table *table, const struct view *view, struct sort_keys keys);
+void entry_table_free(struct entry_table *table);
+
+/* Adds another event's view to the rates, if that event is part of one. */
+void entry_table_add_rates(struct entry_table *table, const struct view *view);
+
+/*
+ * Gives paths to the entries that want them: of their own samples alone, or with `children` of all
+ * that pass through them.
+ */
+void entry_table_find_paths(struct entry_table *table, const struct view *view, bool children,
+                            enum graph_order order);

@@ -1,0 +1,209 @@
+#include "base/number.h"
+#include "base/text.h"
+#include "formats/report/entries.h"
+#include "formats/report/report.h"
+#include "formats/report/text_table.h"
+#include "formats/weight.h"
+
+#include <inttypes.h>
+
+#define DEFAULT_GRAPH_THRESHOLD 0.5
+
+struct function_report {
+    const struct view *view;
+    const struct profile_event *event;
+    const struct report_options *options;
+    struct view_totals totals;
+    struct entry_table table;
+    bool shows_children;
+    VEC(struct entry *) rows;
+    struct text_table text;
+};
+
+static struct sort_keys choose_keys(const struct profile *profile, struct sort_keys keys)
+{
+    if (keys.count)
+        return keys;
+    if (profile->origin.lacks_threads)
+        return (struct sort_keys){{SORT_SYMBOL}, 1};
+    return (struct sort_keys){{SORT_COMM, SORT_DSO, SORT_SYMBOL}, 3};
+}
+
+static const struct function *function_of(const struct function_report *report,
+                                          const struct entry *entry)
+{
+    static const struct function unknown = {.name = "[unknown]", .object = "[unknown]"};
+    return entry->function == NO_ID ? &unknown
+                                    : profile_function(report->table.profile, entry->function);
+}
+
+static struct tally rank_of(const struct function_report *report, const struct entry *entry)
+{
+    return report->shows_children ? entry->total : entry->self;
+}
+
+/* As in perf, a filter leaves the percentages as shares of the whole event. */
+static double share_of(const struct function_report *report, struct tally tally)
+{
+    return percent_of(tally.weight, report->totals.all.weight);
+}
+
+static int compare_rows(const void *left, const void *right, void *context)
+{
+    const struct function_report *report = context;
+    const struct entry *a = *(struct entry *const *)left, *b = *(struct entry *const *)right;
+    int order = COMPARE(rank_of(report, b).weight, rank_of(report, a).weight);
+    if (!order)
+        order = COMPARE(a->self.weight, b->self.weight); /* a caller before its callee */
+    if (!order)
+        order = strcmp(function_of(report, a)->name, function_of(report, b)->name);
+    return order ? order : COMPARE(a, b);
+}
+
+static void choose_rows(struct function_report *report)
+{
+    vec_for_each (entry, &report->table.entries)
+        if (!tally_is_empty(rank_of(report, entry)) &&
+            share_of(report, rank_of(report, entry)) >= report->options->percent_limit)
+            vec_push(&report->rows, entry);
+    if (report->rows.count)
+        qsort_r(report->rows.items, report->rows.count, sizeof *report->rows.items, compare_rows,
+                report);
+}
+
+static void add_columns(struct function_report *report)
+{
+    static const char *const rate_titles[RATE_COUNT] = {"IPC", "Cache miss", "Branch miss"};
+    static const char *const key_titles[SORT_KEY_COUNT] = {"Command", "Pid:Command", "Tid:Command",
+                                                           "Shared Object", "Symbol"};
+    struct text_table *text = &report->text;
+    if (report->shows_children)
+        text_table_add_figure_column(text, "Children");
+    text_table_add_figure_column(text, report->shows_children ? "    Self" : "Overhead");
+    if (report->options->shows_samples)
+        text_table_add_figure_column(text, report->event->lacks_sample_counts ? "Count" : "Samples");
+    if (report->options->shows_period)
+        text_table_add_figure_column(text, "Period");
+    for (enum rate rate = 0; rate < RATE_COUNT; rate++)
+        if (report->table.has_rate[rate])
+            text_table_add_figure_column(text, rate_titles[rate]);
+    for (size_t i = 0; i < report->table.keys.count; i++)
+        text_table_add_name_column(text, key_titles[report->table.keys.items[i]]);
+}
+
+static void add_rate(struct text_table *text, enum rate rate, struct rate_terms terms)
+{
+    double value;
+    if (rate_value(rate, terms, &value))
+        text_table_add(text, "%.2f%s", value, rate == RATE_IPC ? "" : "%");
+    else
+        text_table_add(text, "-");
+}
+
+static void add_key(struct function_report *report, const struct entry *entry, enum sort_key key)
+{
+    const struct thread *thread = &report->table.profile->threads.items[entry->thread];
+    const char *process_name = thread->process ? thread->process->name : NULL;
+    if (key == SORT_SYMBOL)
+        text_table_add_symbol(&report->text, function_of(report, entry));
+    else if (key == SORT_DSO)
+        text_table_add_object(&report->text, function_of(report, entry));
+    else if (report->table.profile->origin.lacks_threads)
+        text_table_add(&report->text, "-");
+    else if (key == SORT_COMM)
+        text_table_add(&report->text, "%s", thread->name);
+    else if (key == SORT_PID)
+        text_table_add(&report->text, "%d:%s", thread->pid,
+                       process_name ? process_name : thread->name);
+    else
+        text_table_add(&report->text, "%d:%s", thread->tid, thread->name);
+}
+
+static void add_row(struct function_report *report, const struct entry *entry)
+{
+    struct text_table *text = &report->text;
+    struct weight_text period = weight_format(entry->self.weight, report->event->decimals);
+    if (report->shows_children)
+        text_table_add(text, "%.2f%%", share_of(report, entry->total));
+    text_table_add(text, "%.2f%%", share_of(report, entry->self));
+    if (report->options->shows_samples && report->event->lacks_sample_counts)
+        text_table_add(text, "%s", period.text);
+    else if (report->options->shows_samples)
+        text_table_add(text, "%" PRIu64, entry->self.samples);
+    if (report->options->shows_period)
+        text_table_add(text, "%s", period.text);
+    for (enum rate rate = 0; rate < RATE_COUNT; rate++)
+        if (report->table.has_rate[rate])
+            add_rate(text, rate, entry->rates[rate]);
+    for (size_t i = 0; i < report->table.keys.count; i++)
+        add_key(report, entry, report->table.keys.items[i]);
+}
+
+static void print_preamble(const struct function_report *report, FILE *out)
+{
+    struct view_totals totals = report->totals;
+    if (!report->event->lacks_sample_counts) {
+        fprintf(out, "# Samples: %" PRIu64 " of event '", totals.shown.samples);
+        text_print(out, report->event->name);
+        fputs("'\n", out);
+    }
+    fprintf(out, "# Event count (approx.): %s\n",
+            weight_format(totals.shown.weight, report->event->decimals).text);
+    if (totals.shown.weight != totals.all.weight)
+        fprintf(out, "# The filter keeps %.2f%% of the event. Percentages are of all of it.\n",
+                share_of(report, totals.shown));
+    fputs("#\n", out);
+    text_table_print_heading(&report->text, out);
+}
+
+static struct path_style find_paths(struct function_report *report)
+{
+    struct graph_options graph = report->options->graph;
+    if (!graph.has_threshold)
+        graph.threshold = DEFAULT_GRAPH_THRESHOLD;
+    if (graph.order == ORDER_DEFAULT)
+        graph.order = report->shows_children ? ORDER_CALLER_FIRST : ORDER_CALLEE_FIRST;
+    if (graph.style != GRAPH_NONE && report->table.has_callers) {
+        vec_for_each (row, &report->rows)
+            (*row)->wants_paths = share_of(report, rank_of(report, *row)) >= graph.threshold;
+        entry_table_find_paths(&report->table, report->view, report->shows_children, graph.order);
+    }
+    return (struct path_style){
+        .profile = report->table.profile,
+        .graph = graph,
+        .whole = report->totals.all.weight,
+        .decimals = report->event->decimals,
+        .starts_with_row = sort_keys_have(&report->table.keys, SORT_SYMBOL) &&
+                           (report->shows_children || graph.order == ORDER_CALLEE_FIRST),
+    };
+}
+
+void report_print_functions(const event_views *views, event_id event,
+                            const struct report_options *options, FILE *out)
+{
+    const struct view *view = views->items[event];
+    const struct profile *profile = view_profile(view);
+    struct function_report report = {view, &profile->events.items[event], options, view_totals(view)};
+    entry_table_init(&report.table, view, choose_keys(profile, options->keys));
+    for (size_t i = 0; i < views->count; i++)
+        if (views->items[i])
+            entry_table_add_rates(&report.table, views->items[i]);
+    report.shows_children = report.table.has_callers && !options->hides_children;
+    choose_rows(&report);
+    add_columns(&report);
+    vec_for_each (row, &report.rows)
+        add_row(&report, *row);
+    struct path_style style = find_paths(&report);
+
+    if (!options->is_quiet)
+        print_preamble(&report, out);
+    for (size_t i = 0; i < report.rows.count && !ferror(out); i++) {
+        struct entry *entry = report.rows.items[i];
+        text_table_print_row(&report.text, i, out);
+        call_paths_print(entry->paths.items, entry->paths.count, &style, out);
+    }
+    fputc('\n', out);
+    text_table_free(&report.text);
+    vec_free(&report.rows);
+    entry_table_free(&report.table);
+}

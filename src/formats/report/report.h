@@ -1,0 +1,20 @@
+/* The text reports. Each takes a view that is not inverted. Hold the profile's lock. */
+#pragma once
+
+#include "core/view.h"
+#include "formats/report/report_options.h"
+
+#include <stdio.h>
+
+/* By event, all with the same filter. NULL for an event that is not needed. */
+typedef VEC(struct view *) event_views;
+
+/* One event's functions in perf report's layout, with rates from the other events. */
+void report_print_functions(const event_views *views, event_id event,
+                            const struct report_options *options, FILE *out);
+
+/* The branches from function to function, with their mispredictions. */
+void report_print_branches(struct view *view, const struct report_options *options, FILE *out);
+
+/* Each function's change in share against the view's baseline, largest first. */
+void report_print_changes(const struct view *view, const struct report_options *options, FILE *out);

@@ -1,0 +1,38 @@
+/* What a text report shows. Zeroed gives the defaults. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum sort_key { SORT_COMM, SORT_PID, SORT_TID, SORT_DSO, SORT_SYMBOL, SORT_KEY_COUNT };
+
+struct sort_keys {
+    enum sort_key items[SORT_KEY_COUNT];
+    size_t count;
+};
+
+struct graph_options {
+    enum graph_style { GRAPH_TREE, GRAPH_FLAT, GRAPH_FOLDED, GRAPH_NONE } style;
+    enum graph_order { ORDER_DEFAULT, ORDER_CALLER_FIRST, ORDER_CALLEE_FIRST } order;
+    enum graph_value { VALUE_PERCENT, VALUE_PERIOD, VALUE_COUNT } value;
+    bool has_threshold;
+    double threshold; /* percent */
+};
+
+struct report_options {
+    struct sort_keys keys;
+    struct graph_options graph;
+    bool shows_samples, shows_period;
+    bool hides_children;
+    bool is_quiet; /* no commented lines */
+    double percent_limit;
+};
+
+/* "comm,dso,symbol" */
+bool sort_keys_parse(struct sort_keys *keys, const char *text, struct error *error);
+bool sort_keys_have(const struct sort_keys *keys, enum sort_key key);
+
+/* "graph,0.5,caller", with the words in any order. */
+bool graph_options_parse(struct graph_options *graph, const char *text, struct error *error);

@@ -1,0 +1,33 @@
+/* Aligned columns under a commented heading, as perf lays them out. A zeroed table is empty. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "base/vec.h"
+#include "core/names.h"
+
+#include <stdio.h>
+
+struct text_table {
+    VEC(struct text_column {
+        const char *title;
+        bool is_right_aligned;
+        size_t width;
+    }) columns;
+    VEC(const char *) cells; /* row after row */
+    struct arena arena;
+    struct buffer scratch;
+};
+
+void text_table_add_figure_column(struct text_table *table, const char *title);
+void text_table_add_name_column(struct text_table *table, const char *title);
+
+/* Each fills the next cell, and makes its text printable. */
+void text_table_add(struct text_table *table, const char *format, ...) PRINTF_LIKE(2);
+void text_table_add_object(struct text_table *table, const struct function *function);
+void text_table_add_symbol(struct text_table *table, const struct function *function);
+
+void text_table_print_heading(const struct text_table *table, FILE *out);
+void text_table_print_row(const struct text_table *table, size_t row, FILE *out);
+void text_table_print(const struct text_table *table, bool with_heading, FILE *out);
+void text_table_free(struct text_table *table);
