@@ -21,6 +21,8 @@ $(BUILD)/libsupport.a: $(UNIT_SUPPORT)
 $(UNIT_PROGRAMS): %: %.o $(BUILD)/libsupport.a $(BUILD)/libptop.a
 	@$(LINK) $(UNIT_LDFLAGS) -o $@ $^ $(LIBRARIES) -lcmocka
 
+$(BUILD)/tests/unit/core/test_pipeline: UNIT_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=reallocarray
+
 sanitized:
 	@$(SUBMAKE) BUILD=$(BUILD)/sanitized SANITIZE=address,undefined CFLAGS='-O1 -g1' all unit-programs
 

@@ -1,0 +1,262 @@
+#include "base/clock.h"
+#include "core/health.h"
+#include "core/pipeline.h"
+#include "core/view.h"
+#include "support/unit.h"
+
+#include <sys/mman.h>
+
+/* The link wraps the allocator (scripts/make/test.mk), so that this test can count its calls. */
+static size_t allocations;
+void *__real_malloc(size_t size), *__wrap_malloc(size_t size);
+void *__real_calloc(size_t count, size_t size), *__wrap_calloc(size_t count, size_t size);
+void *__real_reallocarray(void *memory, size_t count, size_t size);
+void *__wrap_reallocarray(void *memory, size_t count, size_t size);
+
+void *__wrap_malloc(size_t size)
+{
+    allocations++;
+    return __real_malloc(size);
+}
+
+void *__wrap_calloc(size_t count, size_t size)
+{
+    allocations++;
+    return __real_calloc(count, size);
+}
+
+void *__wrap_reallocarray(void *memory, size_t count, size_t size)
+{
+    allocations++;
+    return __real_reallocarray(memory, count, size);
+}
+
+struct fixture {
+    struct profile *profile;
+    struct pipeline *pipeline;
+    struct chunk_pool *pool;
+};
+
+static int set_up(void **state)
+{
+    struct fixture *f = *state = test_calloc(1, sizeof *f);
+    f->profile = profile_new(&(struct profile_options){.sample_limit = 1024});
+    f->profile->origin.arch = ARCH_X86_64;
+    f->pipeline = pipeline_new(f->profile);
+    f->pool = chunk_pool_new(512);
+    struct perf_event_attr attr = {.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID |
+                                                  PERF_SAMPLE_TIME | PERF_SAMPLE_CALLCHAIN,
+                                   .sample_period = 10,
+                                   .sample_id_all = 1};
+    pipeline_add_layout(f->pipeline, &attr,
+                        profile_add_event(f->profile, (struct profile_event){.name = "clock"}));
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    struct fixture *f = *state;
+    pipeline_free(f->pipeline);
+    assert_int_equal(chunk_pool_in_use(f->pool), 0);
+    chunk_pool_free(f->pool);
+    profile_free(f->profile);
+    test_free(f);
+    return 0;
+}
+
+static uint64_t pair(uint32_t first, uint32_t second)
+{
+    return (uint64_t)second << 32 | first;
+}
+
+/* The first eight bytes of the text, which must be shorter than that. */
+static uint64_t word_of(const char *text)
+{
+    uint64_t word = 0;
+    memcpy(&word, text, strlen(text));
+    return word;
+}
+
+static void push_words(struct fixture *f, uint32_t type, uint16_t misc, const uint64_t *words,
+                       size_t size)
+{
+    struct chunk *chunk = chunk_take(f->pool);
+    struct perf_event_header header = {type, misc, (uint16_t)(sizeof header + size)};
+    memcpy(chunk->bytes, &header, sizeof header);
+    memcpy(chunk->bytes + sizeof header, words, size);
+    pipeline_push(f->pipeline, chunk, chunk->bytes);
+    chunk_release(chunk);
+}
+
+#define PUSH(f, type, misc, ...) \
+    push_words(f, type, misc, (const uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}))
+
+static void push_mmap(struct fixture *f, uint64_t time, uint32_t pid, uint64_t start, uint64_t size,
+                      const char *path)
+{
+    PUSH(f, PERF_RECORD_MMAP, PERF_RECORD_MISC_USER, pair(pid, pid), start, size, 0, word_of(path),
+         pair(pid, pid), time);
+}
+
+static void push_exec(struct fixture *f, uint64_t time, uint32_t pid, const char *name)
+{
+    PUSH(f, PERF_RECORD_COMM, PERF_RECORD_MISC_COMM_EXEC, pair(pid, pid), word_of(name),
+         pair(pid, pid), time);
+}
+
+static void push_task(struct fixture *f, uint32_t type, uint64_t time, uint32_t pid, uint32_t tid,
+                      uint32_t parent)
+{
+    PUSH(f, type, 0, pair(pid, parent), pair(tid, parent), time, pair(pid, tid), time);
+}
+
+static void push_sample(struct fixture *f, uint64_t time, uint32_t pid, uint32_t tid, uint64_t ip)
+{
+    PUSH(f, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER, ip, pair(pid, tid), time, 2,
+         PERF_CONTEXT_USER, ip);
+}
+
+static const struct bucket *bucket_at(struct fixture *f, uint64_t position)
+{
+    assert_true(position < f->profile->log.end);
+    return &f->profile->buckets.items[sample_log_at(&f->profile->log, position)->bucket];
+}
+
+static void assert_sample(struct fixture *f, uint64_t position, const char *thread,
+                          const char *path, uint64_t offset)
+{
+    const struct profile *profile = f->profile;
+    const struct bucket *bucket = bucket_at(f, position);
+    struct frame leaf =
+        profile->stacks.frames.items[profile->stacks.nodes.items[bucket->stack].location];
+    assert_string_equal(profile->threads.items[bucket->thread].name, thread);
+    assert_string_equal(profile->modules.items[leaf.module]->path, path);
+    assert_int_equal(leaf.offset, offset);
+}
+
+static void samples_see_the_maps_of_their_time(void **state)
+{
+    struct fixture *f = *state;
+    push_sample(f, 30, 7, 7, 0x1810);
+    push_sample(f, 50, 7, 7, 0x1810);
+    push_sample(f, 60, 7, 7, 0x1f00);
+    push_exec(f, 10, 7, "app");
+    push_mmap(f, 20, 7, 0x1000, 0x1000, "/no/a");
+    push_mmap(f, 40, 7, 0x1800, 0x100, "/no/b");
+    pipeline_flush(f->pipeline, 55);
+    assert_int_equal(f->profile->log.end, 2);
+    pipeline_flush(f->pipeline, UINT64_MAX);
+    assert_sample(f, 0, "app", "/no/a", 0x810);
+    assert_sample(f, 1, "app", "/no/b", 0x10);
+    assert_sample(f, 2, "app", "/no/a", 0xf00);
+}
+
+static void fork_inherits_and_exec_and_a_reused_pid_do_not(void **state)
+{
+    struct fixture *f = *state;
+    push_exec(f, 1, 7, "sh");
+    push_mmap(f, 2, 7, 0x1000, 0x1000, "/no/sh");
+    push_task(f, PERF_RECORD_FORK, 3, 8, 8, 7);
+    push_sample(f, 4, 8, 8, 0x1010);
+    push_exec(f, 5, 8, "cc");
+    push_mmap(f, 6, 8, 0x5000, 0x1000, "/no/cc");
+    push_sample(f, 7, 8, 8, 0x1010);
+    push_task(f, PERF_RECORD_EXIT, 8, 8, 8, 7);
+    push_sample(f, 9, 8, 8, 0x5010);
+    push_task(f, PERF_RECORD_FORK, 10, 8, 8, 7);
+    push_sample(f, 11, 8, 8, 0x5010);
+    pipeline_flush(f->pipeline, UINT64_MAX);
+    assert_sample(f, 0, "sh", "/no/sh", 0x10);
+    assert_sample(f, 1, "cc", "[unknown]", 0x1010);
+    assert_sample(f, 2, "cc", "/no/cc", 0x10);
+    assert_sample(f, 3, "sh", "[unknown]", 0x5010);
+}
+
+static void threads_outlive_their_main_thread_and_brief_processes_cost_nothing(void **state)
+{
+    struct fixture *f = *state;
+    push_exec(f, 1, 7, "app");
+    push_mmap(f, 2, 7, 0x1000, 0x1000, "/no/app");
+    push_task(f, PERF_RECORD_FORK, 3, 7, 9, 7);
+    push_task(f, PERF_RECORD_EXIT, 4, 7, 7, 1);
+    for (uint32_t pid = 100; pid < 1100; pid++) {
+        push_task(f, PERF_RECORD_FORK, pid * NS_PER_SECOND, pid, pid, 7);
+        push_task(f, PERF_RECORD_EXIT, pid * NS_PER_SECOND + 1, pid, pid, 7);
+    }
+    push_sample(f, 2000 * NS_PER_SECOND, 7, 9, 0x1010);
+    pipeline_flush(f->pipeline, UINT64_MAX);
+    assert_sample(f, 0, "app", "/no/app", 0x10);
+    assert_in_range(f->profile->processes.count, 2, 20);
+}
+
+static void a_deferred_user_chain_joins_its_sample(void **state)
+{
+    struct fixture *f = *state;
+    push_mmap(f, 1, 7, 0x1000, 0x1000, "/no/app");
+    const uint64_t kernel = 0xffffffff81000010;
+    PUSH(f, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_KERNEL, kernel, pair(7, 7), 2, 4,
+         PERF_CONTEXT_KERNEL, kernel, CONTEXT_USER_DEFERRED, 42);
+    PUSH(f, RECORD_CALLCHAIN_DEFERRED, 0, 42, 2, 0x1010, 0x1020, pair(7, 7), 3);
+    pipeline_flush(f->pipeline, 10);
+    size_t depth = 0;
+    for (stack_id id = bucket_at(f, 0)->stack; id; id = f->profile->stacks.nodes.items[id].caller)
+        depth++;
+    assert_int_equal(depth, 3);
+}
+
+static void losses_and_bad_records_are_counted_once(void **state)
+{
+    struct fixture *f = *state;
+    PUSH(f, PERF_RECORD_LOST, 0, 1, 5, pair(7, 7), 10);
+    PUSH(f, PERF_RECORD_SAMPLE, 0, 0x1000, pair(7, 7), 11, UINT64_MAX);
+    PUSH(f, PERF_RECORD_THROTTLE, 0, 12, 1, 1, pair(7, 7), 12);
+    PUSH(f, 60, 0, pair(7, 7), 13);
+    pipeline_flush(f->pipeline, 20);
+    PUSH(f, PERF_RECORD_LOST_SAMPLES, 0, 7, 0, 0);
+    assert_int_equal(f->profile->counts.malformed_records, 1);
+    assert_int_equal(f->profile->counts.unknown_records, 1);
+
+    struct health_monitor *monitor = health_monitor_new(f->profile);
+    struct health health = health_monitor_update(monitor);
+    struct buffer line = {0};
+    health_describe(&health, &line);
+    assert_string_equal(buffer_text(&line), "stacks -   names -   lost 7   throttled 1");
+    buffer_free(&line);
+    health_monitor_free(monitor);
+}
+
+static void a_known_stack_allocates_nothing(void **state)
+{
+    struct fixture *f = *state;
+    struct view *view = view_new(f->profile);
+    push_mmap(f, 1, 7, 0x1000, 0x1000, "/no/app");
+    size_t when_warm = 0;
+    for (uint64_t round = 1; round <= 1000; round++) {
+        for (uint64_t i = 0; i < 10; i++)
+            push_sample(f, round * 100 + (i * 7) % 10, 7, 7, 0x1000 + i);
+        pipeline_end_round(f->pipeline);
+        profile_publish(f->profile, f->profile->log.end);
+        view_update(view);
+        if (round == 5)
+            when_warm = allocations;
+    }
+    assert_int_equal(view_totals(view).shown.samples, 9990);
+    assert_true(when_warm > 0);
+    assert_int_equal(allocations, when_warm);
+    view_free(view);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(samples_see_the_maps_of_their_time),
+        TEST(fork_inherits_and_exec_and_a_reused_pid_do_not),
+        TEST(threads_outlive_their_main_thread_and_brief_processes_cost_nothing),
+        TEST(a_deferred_user_chain_joins_its_sample),
+        TEST(losses_and_bad_records_are_counted_once),
+        TEST(a_known_stack_allocates_nothing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
