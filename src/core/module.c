@@ -11,13 +11,13 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#define DELETED_MARK " (deleted)"
 #define SYMFS_HINT "pass --symfs DIR with a copy of the recorded file under DIR"
 
 /* Why a candidate was turned down. The last in this order tells the user the most. */
 enum rejection {
     REJECTED_MISSING,
     REJECTED_UNREADABLE,
+    REJECTED_NOT_ELF,
     REJECTED_UNPROVED,
     REJECTED_OTHER_FILE,
     REJECTED_OTHER_BUILD,
@@ -27,7 +27,7 @@ struct search {
     const struct module *module;
     const struct origin *origin;
     struct notices *notices;
-    char *path; /* without DELETED_MARK */
+    const char *path;
     struct binary *found;
     enum rejection rejection;
     struct error unreadable;
@@ -113,7 +113,7 @@ static bool try_path(struct search *search, char *path, const char *root)
         binary_close(binary);
     } else if (error.code != ENOENT && error.code != ENOTDIR && error.code != ESRCH) {
         search->unreadable = error;
-        reject(search, REJECTED_UNREADABLE);
+        reject(search, error.code ? REJECTED_UNREADABLE : REJECTED_NOT_ELF);
     }
     free(path);
     return search->found != NULL;
@@ -149,7 +149,9 @@ static bool try_process(struct search *search)
     /* These two lead to whatever is mapped now, so only an identity makes them safe. */
     if ((wanted->build_id.size || wanted->inode) && !try_map_files(search, process.path, root))
         try_path(search, xasprintf("%s/exe", process.path), root);
-    search->rejection = REJECTED_MISSING;
+    /* Being refused there, or finding another file, says nothing about this one. */
+    if (search->rejection != REJECTED_NOT_ELF)
+        search->rejection = REJECTED_MISSING;
     if (!search->found)
         try_path(search, xasprintf("%s%s", root, search->path), root);
     free(root);
@@ -208,6 +210,9 @@ static char *describe_rejection(const struct search *search)
                          hint);
     case REJECTED_UNREADABLE:
         return xasprintf("%s: %s", search->unreadable.text, hint);
+    case REJECTED_NOT_ELF:
+        return xasprintf("%s: %s", search->unreadable.text,
+                         is_live ? "it holds generated code, which has no symbols" : hint);
     default:
         return xasprintf("%s %s: %s", path,
                          is_live ? "is deleted or out of reach" : "is not on this machine", hint);
@@ -216,9 +221,7 @@ static char *describe_rejection(const struct search *search)
 
 static void open_file(struct module *module, const struct origin *origin, struct notices *notices)
 {
-    struct search search = {module, origin, notices, .path = xstrdup(module->path)};
-    if (text_ends_with(search.path, DELETED_MARK))
-        search.path[strlen(search.path) - strlen(DELETED_MARK)] = '\0';
+    struct search search = {module, origin, notices, module->path};
     if ((origin->is_live && try_process(&search)) || try_symfs(&search) ||
         try_path(&search, xstrdup(search.path), "") || try_build_id(&search))
         module->binary = search.found;
@@ -226,14 +229,13 @@ static void open_file(struct module *module, const struct origin *origin, struct
         module->open_problem = describe_rejection(&search);
     if (!module->binary && search.rejection >= REJECTED_OTHER_FILE && !module->has_recorded_names)
         notices_add(notices, "no names: %s", module->open_problem);
-    free(search.path);
 }
 
 static struct binary *find_vdso(const struct module *module, const struct origin *origin)
 {
     const struct module_sighting *seen = &module->seen;
     const struct build_id *id = &module->identity.build_id;
-    bool is_32_bit = seen->end && seen->end <= UINT64_C(1) << 32;
+    bool is_32_bit = text_equals(module->path, "[vdso32]");
     if (origin->is_live && is_32_bit)
         return vdso_open_in_process(machine_proc_directory(seen->pid).task, seen->start, seen->end);
     struct binary *own = is_32_bit ? NULL : vdso_open_own();

@@ -22,6 +22,8 @@ struct go_function {
 /* Needs no freeing. */
 struct go_table go_table_of(const struct binary *binary);
 
+/* By its place in the table, and by an address inside it. */
+bool go_table_get(const struct go_table *table, uint64_t index, struct go_function *function);
 bool go_table_find(const struct go_table *table, uint64_t address, struct go_function *function);
 
 /* How far the function has lowered the stack pointer at that address. */

@@ -12,6 +12,3 @@ struct symbol_list {
 
 /* Adds the code symbols of the SHT_SYMTAB or SHT_DYNSYM section. False if there is none. */
 bool elf_symbols_read(Elf *elf, uint32_t section_type, struct symbol_list *list);
-
-/* Adds the functions of a Go program's own table. False if there is none. */
-bool go_symbols_read(Elf *elf, struct symbol_list *list);

@@ -7,6 +7,7 @@
 #include "symbols/debug_file.h"
 #include "symbols/demangle.h"
 #include "symbols/elf_section.h"
+#include "symbols/go_table.h"
 #include "symbols/stubs.h"
 #include "symbols/symbol_list.h"
 #include "symbols/vdso.h"
@@ -29,11 +30,28 @@ struct symbol_table {
     struct cfi_ranges ranges;
 };
 
+static uint32_t size_between(uint64_t start, uint64_t end)
+{
+    return (uint32_t)MIN(end - start, UINT32_MAX);
+}
+
 static bool read_debug_symbols(struct symbol_table *table, const struct binary *debug)
 {
     elf_end(table->debug_elf);
     table->debug_elf = debug ? binary_new_elf(debug) : NULL;
     return elf_symbols_read(table->debug_elf, SHT_SYMTAB, &table->list);
+}
+
+static bool read_go_symbols(struct symbol_table *table)
+{
+    struct go_table go = go_table_of(table->binary);
+    struct go_function function;
+    for (uint64_t i = 0; i < go.function_count && go_table_get(&go, i, &function); i++)
+        if (function.name[0] && function.start < function.end)
+            vec_push(&table->list.symbols,
+                     (struct symbol){function.start, function.name,
+                                     size_between(function.start, function.end)});
+    return go.function_count > 0;
 }
 
 struct symbol_table *symbol_table_new_with(const struct binary *binary, const struct binary *debug)
@@ -49,7 +67,7 @@ struct symbol_table *symbol_table_new_with(const struct binary *binary, const st
         table->has_local_symbols = read_debug_symbols(table, table->unpacked);
     }
     if (!table->has_local_symbols)
-        table->is_go = go_symbols_read(table->elf, &table->list);
+        table->is_go = read_go_symbols(table);
     vec_sort(&table->list.symbols, compare_addresses);
     return table;
 }
@@ -114,11 +132,6 @@ static uint64_t end_of_section(Elf *elf, uint64_t address)
             address - section.header.sh_addr < section.header.sh_size)
             return section.header.sh_addr + section.header.sh_size;
     return address;
-}
-
-static uint32_t size_between(uint64_t start, uint64_t end)
-{
-    return (uint32_t)MIN(end - start, UINT32_MAX);
 }
 
 /* For code that no symbol with a size covers: stripped functions, and assembly with bare labels. */

@@ -6,14 +6,13 @@
 #include "core/naming/machine.h"
 #include "symbols/kallsyms.h"
 
-#include <limits.h>
-
 #define CORE_OBJECT "[kernel]"
 #define REREAD_INTERVAL (10 * NS_PER_SECOND)
 #define CLOCK_DRIFT_LIMIT (10 * NS_PER_SECOND)
 
 struct kernel_namer {
     const struct origin *origin;
+    struct notices *notices;
     const char *kallsyms_path;
     uint64_t read_time;        /* 0 before the first attempt */
     struct kallsyms *kallsyms; /* NULL if there is a problem */
@@ -22,10 +21,12 @@ struct kernel_namer {
     bool is_same_boot; /* modules and BPF programs lie where the symbols say */
 };
 
-struct kernel_namer *kernel_namer_new(const struct origin *origin, const char *kallsyms_path)
+struct kernel_namer *kernel_namer_new(const struct origin *origin, struct notices *notices,
+                                      const char *kallsyms_path)
 {
     struct kernel_namer *namer = xcalloc(1, sizeof *namer);
     namer->origin = origin;
+    namer->notices = notices;
     namer->kallsyms_path = kallsyms_path;
     return namer;
 }
@@ -100,6 +101,8 @@ static void load(struct kernel_namer *namer)
             "made, or record with ptop, which stores names",
             origin->kernel_release ? origin->kernel_release : "of unknown release",
             origin->kernel_build_id.size ? ", its build id differs" : "");
+    if (namer->problem)
+        notices_add(namer->notices, "no names: %s", namer->problem);
     free(cached);
 }
 
@@ -115,20 +118,11 @@ static bool is_one_symbol(const struct module *module)
     return module->path[0] && module->path[0] != '[' && module->path[0] != '/';
 }
 
-static const char *kernel_object_name(const struct module *module, struct answers *answers)
+static const char *object_of(const struct module *module)
 {
     if (is_one_symbol(module))
         return text_starts_with(module->path, "bpf_") ? "[bpf]" : CORE_OBJECT;
-    if (is_core(module))
-        return CORE_OBJECT;
-    /* nf-nat.ko.xz is loaded as nf_nat. */
-    const char *base = text_base_name(module->path);
-    base += base[0] == '[';
-    char name[NAME_MAX];
-    snprintf(name, sizeof name, "%.*s", (int)strcspn(base, ".]"), base);
-    for (char *dash = name; (dash = strchr(dash, '-'));)
-        *dash = '_';
-    return answers_printf(answers, "[%s]", name);
+    return is_core(module) ? CORE_OBJECT : module->name;
 }
 
 static const struct kernel_symbol *lookup(struct kernel_namer *namer, uint64_t address,
@@ -179,12 +173,9 @@ struct naming kernel_namer_answer(struct kernel_namer *namer, const struct quest
                                   struct answers *answers)
 {
     struct module *module = question->module;
-    const char *object = kernel_object_name(module, answers);
-    if (is_one_symbol(module)) {
-        struct module_sighting seen = module_last_sighting(module);
-        return (struct naming){
-            {module->path, object, CODE_KERNEL}, seen.start, (uint32_t)(seen.end - seen.start)};
-    }
+    const char *object = object_of(module);
+    if (is_one_symbol(module))
+        return (struct naming){{module->path, object, CODE_KERNEL}};
     struct naming stand_in = {{object, object, CODE_KERNEL, .is_unnamed = true}};
     if (question->has_recorded_names)
         return stand_in;

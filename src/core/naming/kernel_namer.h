@@ -6,7 +6,8 @@
 struct kernel_namer;
 
 /* Reads nothing until the first question. */
-struct kernel_namer *kernel_namer_new(const struct origin *origin, const char *kallsyms_path);
+struct kernel_namer *kernel_namer_new(const struct origin *origin, struct notices *notices,
+                                      const char *kallsyms_path);
 void kernel_namer_free(struct kernel_namer *namer);
 
 /* Always answers, with a stand-in if need be. */

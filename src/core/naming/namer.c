@@ -90,7 +90,7 @@ struct namer *namer_start(struct profile *profile, int changed, struct error *er
     namer->profile = profile;
     namer->errand = (struct errand){name_new_locations, namer, changed};
     namer->files = file_namer_new(profile);
-    namer->kernel = kernel_namer_new(&profile->origin, KALLSYMS_PATH);
+    namer->kernel = kernel_namer_new(&profile->origin, profile->notices, KALLSYMS_PATH);
     namer->refiner = refiner_start(profile, changed, error);
     if (namer->refiner && errand_start(&namer->errand, "ptop-names", error))
         return namer;
