@@ -15,6 +15,7 @@
 #include "hw/kernel.h"
 
 #include <stdint.h>
+#include <string.h>
 
 enum probe_kind { PROBE_KERNEL, PROBE_TRACEPOINT, PROBE_USER };
 
@@ -23,7 +24,9 @@ struct probe_site {
     char *name;      /* the function, or "system:event" */
     char *path;      /* PROBE_USER: a path by which ptop reaches the file */
     uint64_t offset; /* PROBE_USER: in the file */
+    uint64_t size;   /* PROBE_USER: of the function; 0 if unknown */
     uint64_t id;     /* PROBE_TRACEPOINT */
+    bool may_throw;  /* its file uses exceptions, which cannot pass through a return probe */
     /* Why a return probe here would harm the program or mean nothing, or NULL. Static. */
     const char *return_hazard;
 };
@@ -35,12 +38,17 @@ struct probe_scope {
     const char *program; /* a command that is about to run: its own libraries come first */
 };
 
+static inline bool probe_name_is_glob(const char *name)
+{
+    return strpbrk(name, "*?[") != NULL;
+}
+
 /* Appends one site for each distinct address. Fails if nothing matches. `scope` may be NULL. */
 bool probe_sites_resolve(const char *pattern, const struct probe_scope *scope,
                          probe_site_list *sites, struct error *error);
 
-/* Appends the function that starts at this offset in an ELF file. */
-bool probe_sites_add_offset(const char *path, uint64_t offset, const char *name,
+/* Appends the function that holds this offset of an ELF file. `scope` may be NULL. */
+bool probe_sites_add_offset(const char *path, uint64_t offset, const struct probe_scope *scope,
                             probe_site_list *sites, struct error *error);
 
 void probe_sites_free(probe_site_list *sites);

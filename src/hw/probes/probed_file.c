@@ -1,0 +1,231 @@
+#include "hw/probes/probed_file.h"
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "symbols/elf_section.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { LIST_LIMIT = 64 << 20 };
+
+/* "c", "libc" and "libc.so" all name libc.so.6 and libc-2.31.so, but not libcap.so.2. */
+static bool names_file(const char *name, const char *path)
+{
+    const char *base = text_base_name(path);
+    if (strchr(name, '/') || text_equals(name, base))
+        return text_equals(name, path) || text_equals(name, base);
+    if (text_starts_with(base, "lib") && text_starts_with(base + strlen("lib"), name))
+        base += strlen("lib");
+    if (!text_starts_with(base, name) || !strstr(base, ".so"))
+        return false;
+    const char *rest = base + strlen(name);
+    return text_starts_with(rest, ".so") ||
+           ((rest[0] == '-' || rest[0] == '.') && isdigit((unsigned char)rest[1]));
+}
+
+static bool open_plain(struct probed_file *file, const char *path, struct error *error)
+{
+    char *real_path = realpath(path, NULL);
+    if (!real_path)
+        return error_set_errno(error, errno, "cannot open %s", path);
+    file->binary = binary_open(real_path, NULL, error);
+    free(file->name);
+    file->name = real_path;
+    return file->binary != NULL;
+}
+
+/* `range` names the mapping in map_files, which reaches even a file that has been replaced. */
+static bool open_in_process(struct probed_file *file, pid_t pid, const char *range,
+                            const char *path, bool is_deleted)
+{
+    char *root = xasprintf("/proc/%d/root", pid);
+    char *routes[] = {is_deleted ? NULL : xasprintf("%s%s", root, path),
+                      range ? xasprintf("/proc/%d/map_files/%s", pid, range) : NULL};
+    for (size_t i = 0; i < ARRAY_COUNT(routes); i++) {
+        if (routes[i] && !file->binary)
+            file->binary = binary_open(routes[i], &(struct binary_home){root, path}, NULL);
+        free(routes[i]);
+    }
+    free(root);
+    if (file->binary)
+        file->name = xstrdup(path);
+    return file->binary != NULL;
+}
+
+static bool open_if_named(struct probed_file *file, pid_t pid, char *mapping, const char *name,
+                          const char *real_path)
+{
+    uint64_t start, end, offset;
+    char *path = strchr(mapping, '/');
+    if (!path ||
+        sscanf(mapping, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64, &start, &end, &offset) != 3)
+        return false;
+    bool is_deleted = text_ends_with(path, " (deleted)");
+    if (is_deleted)
+        *strrchr(path, ' ') = '\0';
+    if (!names_file(name, path) && !(real_path && text_equals(real_path, path)))
+        return false;
+    char range[40];
+    snprintf(range, sizeof range, "%" PRIx64 "-%" PRIx64, start, end);
+    if (!open_in_process(file, pid, range, path, is_deleted))
+        return false;
+    file->pid = pid;
+    file->start = start;
+    file->start_offset = offset;
+    return true;
+}
+
+static bool open_mapped(struct probed_file *file, pid_t pid, const char *name)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/maps", pid);
+    struct buffer maps = {0};
+    char *lines = file_read(path, LIST_LIMIT, &maps) ? maps.data : NULL;
+    char *real_path = strchr(name, '/') ? realpath(name, NULL) : NULL;
+    for (char *line; !file->binary && (line = strsep(&lines, "\n"));)
+        open_if_named(file, pid, line, name, real_path);
+    free(real_path);
+    buffer_free(&maps);
+    return file->binary != NULL;
+}
+
+/* Each item of the list that holds a path, from its first slash to a space, is a candidate. */
+static bool open_listed(struct probed_file *file, struct buffer *list, char separator,
+                        const char *name, bool must_be_native)
+{
+    for (size_t i = 0; i < list->size; i++)
+        if (list->data[i] == separator)
+            list->data[i] = '\0';
+    struct cursor items = cursor_over(list->data, list->size + (list->data != NULL));
+    for (const char *item; !file->binary && (item = cursor_string(&items));) {
+        const char *start = strchrnul(item, '/'), *end = strstr(start, " (0x");
+        char *path = xstrndup(start, end ? (size_t)(end - start) : strlen(start));
+        if (*path && names_file(name, path) && open_plain(file, path, NULL) && must_be_native &&
+            binary_arch(file->binary) != ARCH_HOST)
+            probed_file_close(file);
+        free(path);
+    }
+    return file->binary != NULL;
+}
+
+static char *find_program(const char *name)
+{
+    if (strchr(name, '/'))
+        return xstrdup(name);
+    const char *search = getenv("PATH");
+    char *copy = xstrdup(search ? search : "/usr/bin:/bin"), *rest = copy, *path = NULL;
+    for (const char *directory; !path && (directory = strsep(&rest, ":"));) {
+        path = xasprintf("%s/%s", *directory ? directory : ".", name);
+        if (access(path, X_OK) != 0) {
+            free(path);
+            path = NULL;
+        }
+    }
+    free(copy);
+    return path;
+}
+
+static char *read_loader_path(const char *program)
+{
+    struct binary *binary = binary_open(program, NULL, NULL);
+    Elf *elf = binary ? binary_new_elf(binary) : NULL;
+    struct cursor section = elf_section_read(elf, ".interp");
+    const char *path = cursor_string(&section);
+    char *copy = path ? xstrdup(path) : NULL;
+    elf_end(elf);
+    binary_close(binary);
+    return copy;
+}
+
+/* Only the program's own loader knows its search rules. With --list it runs none of the program. */
+static void list_libraries(char *program, struct buffer *list)
+{
+    char *loader = read_loader_path(program);
+    int output[2];
+    if (loader && pipe2(output, O_CLOEXEC) == 0) {
+        posix_spawn_file_actions_t actions;
+        posix_spawn_file_actions_init(&actions);
+        posix_spawn_file_actions_adddup2(&actions, output[1], STDOUT_FILENO);
+        posix_spawn_file_actions_adddup2(&actions, output[1], STDERR_FILENO);
+        char flag[] = "--list", *words[] = {loader, flag, program, NULL};
+        pid_t child;
+        bool started = posix_spawn(&child, loader, &actions, NULL, words, environ) == 0;
+        posix_spawn_file_actions_destroy(&actions);
+        close(output[1]);
+        char bytes[4096];
+        for (ssize_t got; (got = read(output[0], bytes, sizeof bytes)) > 0;)
+            buffer_append(list, bytes, (size_t)got);
+        close(output[0]);
+        if (started)
+            waitpid(child, NULL, 0);
+    }
+    free(loader);
+}
+
+static bool open_for_program(struct probed_file *file, const char *program, const char *name)
+{
+    char *path = find_program(program);
+    struct buffer list = {0};
+    if (path && text_equals(text_base_name(path), name)) {
+        open_plain(file, path, NULL);
+    } else if (path) {
+        list_libraries(path, &list);
+        open_listed(file, &list, '\n', name, false);
+    }
+    buffer_free(&list);
+    free(path);
+    return file->binary != NULL;
+}
+
+static bool open_installed(struct probed_file *file, const char *name)
+{
+    /* Every version of the loader's cache ends with its paths as plain strings. */
+    struct buffer cache = {0};
+    if (file_read("/etc/ld.so.cache", LIST_LIMIT, &cache))
+        open_listed(file, &cache, '\0', name, true);
+    buffer_free(&cache);
+    char *program = file->binary ? NULL : find_program(name);
+    if (program)
+        open_plain(file, program, NULL);
+    free(program);
+    return file->binary != NULL;
+}
+
+bool probed_file_open(struct probed_file *file, const char *name, const struct probe_scope *scope,
+                      struct error *error)
+{
+    *file = (struct probed_file){0};
+    pid_t pid = scope ? scope->pid : 0;
+    if (pid && (open_mapped(file, pid, name) ||
+                (name[0] == '/' && open_in_process(file, pid, NULL, name, false))))
+        return true;
+    if (strchr(name, '/'))
+        return open_plain(file, name, error);
+    if (pid) {
+        error_format(error, 0, false, "process %d has loaded no library or program '%s'", pid,
+                     name);
+        error_add_hint(error, "For one that it loads later, give the path: /path/to/lib.so:NAME");
+        return false;
+    }
+    if ((scope && scope->program && open_for_program(file, scope->program, name)) ||
+        open_installed(file, name))
+        return true;
+    error_format(error, 0, false, "found no library or program called '%s'", name);
+    error_add_hint(error, "Give its path (./%s:NAME). A tracepoint is written t:%s:NAME.", name,
+                   name);
+    return false;
+}
+
+void probed_file_close(struct probed_file *file)
+{
+    binary_close(file->binary);
+    free(file->name);
+    *file = (struct probed_file){0};
+}

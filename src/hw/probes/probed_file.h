@@ -1,0 +1,17 @@
+/* Finds the file that a pattern names: "c", "libssl", "python3" or a path. */
+#pragma once
+
+#include "hw/probes/probe_site.h"
+#include "symbols/binary.h"
+
+struct probed_file {
+    struct binary *binary; /* opened by a path that works from here */
+    char *name;            /* its path as the process sees it */
+    pid_t pid;             /* a process that has it mapped, or 0 */
+    uint64_t start, start_offset; /* its lowest mapping there */
+};
+
+/* `scope` may be NULL. Close it even after a failure. */
+bool probed_file_open(struct probed_file *file, const char *name, const struct probe_scope *scope,
+                      struct error *error);
+void probed_file_close(struct probed_file *file);

@@ -1,0 +1,174 @@
+#include "hw/probes/user_sites.h"
+
+#include "base/alloc.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "hw/probes/indirect_function.h"
+#include "symbols/demangle.h"
+#include "symbols/elf_section.h"
+
+#include <inttypes.h>
+
+struct site_maker {
+    struct probed_file file;
+    struct symbol_table *symbols;
+    bool is_go, uses_exceptions;
+    struct u64_map added; /* addresses */
+    probe_site_list *sites;
+};
+
+static bool section_mentions(Elf *elf, const char *section, const char *text)
+{
+    struct cursor content = elf_section_read(elf, section);
+    return content.left && memmem(content.next, content.left, text, strlen(text));
+}
+
+static void inspect_language(struct site_maker *maker)
+{
+    static const char *const go_sections[] = {".go.buildinfo", ".gopclntab", ".note.go.buildid"};
+    static const char *const throwers[] = {"__gxx_personality", "__cxa_throw", "_ZSt20__throw_"};
+    Elf *elf = binary_new_elf(maker->file.binary);
+    for (size_t i = 0; i < ARRAY_COUNT(go_sections); i++)
+        maker->is_go |= elf_section_read(elf, go_sections[i]).left > 0;
+    maker->uses_exceptions = section_mentions(elf, ".comment", "rustc") ||
+                             section_mentions(elf, ".strtab", "rust_eh_personality");
+    for (size_t i = 0; i < ARRAY_COUNT(throwers); i++)
+        maker->uses_exceptions |= section_mentions(elf, ".dynstr", throwers[i]) ||
+                                  section_mentions(elf, ".strtab", throwers[i]);
+    elf_end(elf);
+}
+
+static bool maker_open(struct site_maker *maker, const char *file, const struct probe_scope *scope,
+                       probe_site_list *sites, struct error *error)
+{
+    *maker = (struct site_maker){.sites = sites};
+    if (!probed_file_open(&maker->file, file, scope, error))
+        return false;
+    maker->symbols = symbol_table_new(maker->file.binary);
+    inspect_language(maker);
+    return true;
+}
+
+static void maker_close(struct site_maker *maker)
+{
+    u64_map_free(&maker->added);
+    symbol_table_free(maker->symbols);
+    probed_file_close(&maker->file);
+}
+
+/* A return probe swaps the return address for the kernel's own, which some code cannot bear. */
+static const char *find_return_hazard(const struct site_maker *maker, const char *name)
+{
+    if (maker->is_go)
+        return "it is in a Go program, which a return probe crashes when it moves a stack";
+    name += strspn(name, "_");
+    if (text_list_has("start,dl_start_user,restore_rt,clone,clone3", name) ||
+        text_starts_with(name, "dl_runtime_"))
+        return "it is not entered or left as a function is, and a return probe would crash it";
+    if (text_list_has("setjmp,sigsetjmp,sigjmp_save,vfork,libc_vfork,getcontext,setcontext,"
+                      "swapcontext",
+                      name))
+        return "it returns twice or on another stack, and a return probe would crash it";
+    if (text_list_has("dlopen,dlmopen,dlsym,dlvsym,backtrace,cxa_throw,cxa_rethrow", name) ||
+        text_starts_with(name, "Unwind_"))
+        return "it reads its own return address, which a return probe replaces";
+    return NULL;
+}
+
+static bool add_site(struct site_maker *maker, const struct symbol *symbol, const char *name)
+{
+    struct probe_site site = {.kind = PROBE_USER, .size = symbol->size};
+    if (!binary_address_to_offset(maker->file.binary, symbol->address, &site.offset))
+        return false;
+    if ((*u64_map_insert(&maker->added, symbol->address))++)
+        return true;
+    char *demangled = demangle(name);
+    site.name = demangled ? demangled : xstrdup(name);
+    site.path = xstrdup(binary_path(maker->file.binary));
+    site.may_throw = maker->uses_exceptions;
+    site.return_hazard = find_return_hazard(maker, name);
+    vec_push(maker->sites, site);
+    return true;
+}
+
+static bool add_indirect_site(struct site_maker *maker, const struct symbol *resolver)
+{
+    struct symbol chosen = {0}, known;
+    if (!indirect_function_resolve(&maker->file, resolver, &chosen.address))
+        return false;
+    if (symbol_table_lookup(maker->symbols, chosen.address, &known) &&
+        known.address == chosen.address)
+        chosen.size = known.size;
+    return add_site(maker, &chosen, resolver->name);
+}
+
+/* The compiler's name for the unlikely part of a function, which is jumped to and never called. */
+static bool is_fragment(const char *name)
+{
+    return text_ends_with(name, ".cold") || strstr(name, ".cold.");
+}
+
+static bool add_matches(struct site_maker *maker, const char *glob, struct error *error)
+{
+    const char *unresolved = NULL;
+    size_t position = 0;
+    for (const struct symbol *symbol;
+         (symbol = symbol_table_next_match(maker->symbols, glob, &position));) {
+        if (!symbol->is_resolver && !is_fragment(symbol->name))
+            add_site(maker, symbol, symbol->name);
+        else if (symbol->is_resolver && !add_indirect_site(maker, symbol))
+            unresolved = symbol->name;
+    }
+    if (unresolved && (!maker->added.count || !probe_name_is_glob(glob))) {
+        error_format(error, 0, false,
+                     "%s is an indirect function (IFUNC), and ptop cannot see its code in %s",
+                     unresolved, maker->file.name);
+        error_add_hint(error, "Attach to a running process with -p, or name the variants: '*%s*'.",
+                       unresolved);
+        return false;
+    }
+    if (maker->added.count)
+        return true;
+    error_format(error, 0, false, "no function in %s matches %s", maker->file.name, glob);
+    error_add_hint(error, "It may have been inlined or stripped, or be in another library.");
+    return false;
+}
+
+bool user_sites_resolve(const char *file, const char *glob, const struct probe_scope *scope,
+                        probe_site_list *sites, struct error *error)
+{
+    struct site_maker maker;
+    bool resolved =
+        maker_open(&maker, file, scope, sites, error) && add_matches(&maker, glob, error);
+    maker_close(&maker);
+    return resolved;
+}
+
+static bool add_function_at(struct site_maker *maker, uint64_t offset, struct error *error)
+{
+    uint64_t address;
+    struct symbol symbol;
+    if (!binary_offset_to_address(maker->file.binary, offset, &address) ||
+        !symbol_table_lookup(maker->symbols, address, &symbol))
+        return error_set(error, "%s has no function at offset %#" PRIx64, maker->file.name, offset);
+    if (symbol.name && is_fragment(symbol.name))
+        return error_set(error, "%s is part of a function, and is never called", symbol.name);
+    char *label = xasprintf("%s+%#" PRIx64, text_base_name(maker->file.name), symbol.address);
+    bool added = add_site(maker, &symbol, symbol.name ? symbol.name : label) ||
+                 error_set(error, "%s lies outside the file", label);
+    free(label);
+    /* A range that only CFI delimits may be such a fragment too. */
+    if (added && !symbol.name && !maker->is_go)
+        maker->sites->items[maker->sites->count - 1].may_throw = true;
+    return added;
+}
+
+bool probe_sites_add_offset(const char *path, uint64_t offset, const struct probe_scope *scope,
+                            probe_site_list *sites, struct error *error)
+{
+    struct site_maker maker;
+    bool added =
+        maker_open(&maker, path, scope, sites, error) && add_function_at(&maker, offset, error);
+    maker_close(&maker);
+    return added;
+}
