@@ -317,13 +317,13 @@ const struct command funclatency_command = {
     .name = "funclatency",
     .usage = "[OPTIONS] PATTERN [-- COMMAND...]",
     .summary = "show the time that calls of a function take",
-    .examples = "ptop funclatency -u vfs_read                   a kernel function, in microseconds\n"
-                "ptop funclatency -p 4211 -d 10 c:malloc        a library's, for 10 seconds\n"
-                "ptop funclatency ./app:parse -- ./app          a program's own\n",
-    .groups = (const struct option_group[]){{"Options", common_specs},
-                                            {NULL, unit_specs},
-                                            {NULL, latency_specs},
-                                            {0}},
+    .examples =
+        "ptop funclatency -u vfs_read                   a kernel function, in microseconds\n"
+        "ptop funclatency -p 4211 -d 10 c:malloc        a library's, for 10 seconds\n"
+        "ptop funclatency ./app:parse -- ./app          a program's own\n",
+    .groups =
+        (const struct option_group[]){
+            {"Options", common_specs}, {NULL, unit_specs}, {NULL, latency_specs}, {0}},
     .run = run_latency,
 };
 

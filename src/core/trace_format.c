@@ -83,8 +83,8 @@ static bool parse_declaration(struct arena *arena, char *declaration, struct fie
     field->is_pointer = strchr(field->type, '*') != NULL;
     if (dimension || field->placement != PLACED_INLINE || !is_number_size(field->size)) {
         field->item_size = array_item_size(field, dimension ? type_end : NULL);
-        field->is_text = strstr(field->type, "char") && !strstr(field->type, "unsigned") &&
-                         !field->is_pointer;
+        field->is_text =
+            strstr(field->type, "char") && !strstr(field->type, "unsigned") && !field->is_pointer;
     }
     return true;
 }

@@ -58,8 +58,7 @@ struct bundle *bundle_open(enum bundle_name name, const void *settings, size_t s
         return NULL;
     }
     struct bpf_program *program;
-    bpf_object__for_each_program (program, object)
-        bpf_program__set_autoload(program, false);
+    bpf_object__for_each_program(program, object) bpf_program__set_autoload(program, false);
     struct bundle *bundle = xcalloc(1, sizeof *bundle);
     bundle->object = object;
     return bundle;
@@ -120,7 +119,8 @@ void bundle_use_at(struct bundle *bundle, const char *program, const char *raw_t
 static void request_logs(struct bundle *bundle)
 {
     struct bpf_program *program;
-    bpf_object__for_each_program (program, bundle->object) {
+    bpf_object__for_each_program(program, bundle->object)
+    {
         char *log = xcalloc(LOG_SIZE, 1);
         bpf_program__set_log_buf(program, log, LOG_SIZE);
         bpf_program__set_log_level(program, 1);

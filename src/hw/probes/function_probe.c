@@ -177,8 +177,10 @@ static bool explain_open_failure(const struct function_probe *probe, const struc
     } else {
         error_format(error, 0, false, "the kernel has no function %s that can be probed",
                      site->name);
-        error_add_hint(error, "It may be inlined, renamed or off limits. Try a glob ('%s*'), or "
-                              "c:%s for the C library's.", site->name, site->name);
+        error_add_hint(error,
+                       "It may be inlined, renamed or off limits. Try a glob ('%s*'), or "
+                       "c:%s for the C library's.",
+                       site->name, site->name);
     }
     return false;
 }
@@ -329,7 +331,8 @@ static void replace_dead_anchors(struct function_probe *probe)
         if (attach(probe, NULL))
             notices_add(probe->request.notices,
                         "the thread that held the probes in process %d ended, so calls were missed "
-                        "until they were placed again", scope->ids[i]);
+                        "until they were placed again",
+                        scope->ids[i]);
         return;
     }
 }

@@ -5,9 +5,9 @@
 #include "symbols/binary.h"
 
 struct probed_file {
-    struct binary *binary; /* opened by a path that works from here */
-    char *name;            /* its path as the process sees it */
-    pid_t pid;             /* a process that has it mapped, or 0 */
+    struct binary *binary;        /* opened by a path that works from here */
+    char *name;                   /* its path as the process sees it */
+    pid_t pid;                    /* a process that has it mapped, or 0 */
     uint64_t start, start_offset; /* its lowest mapping there */
 };
 

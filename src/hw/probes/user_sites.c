@@ -82,8 +82,9 @@ static bool add_site(struct site_maker *maker, const struct symbol *symbol, cons
         return false;
     if ((*u64_map_insert(&maker->added, symbol->address))++)
         return true;
-    char *demangled = demangle(name);
-    site.name = demangled ? demangled : xstrdup(name);
+    struct buffer scratch = {0};
+    site.name = xstrdup(demangle(name, &scratch));
+    buffer_free(&scratch);
     site.path = xstrdup(binary_path(maker->file.binary));
     site.may_throw = maker->uses_exceptions;
     site.return_hazard = find_return_hazard(maker, name);
