@@ -209,6 +209,12 @@ static void add_location(struct private_writer *writer, location_id location)
     emit(writer, ENTRY_LOCATION);
 }
 
+void private_writer_add_location(struct private_writer *writer, location_id location)
+{
+    if (names_of(&writer->profile->names, location).count && claim(&writer->has_location, location))
+        add_location(writer, location);
+}
+
 /* The [truncated] root is not written: a sample's stack_end implies it. */
 static uint32_t stack_number(const struct private_writer *writer, stack_id stack)
 {
@@ -225,8 +231,7 @@ uint32_t private_writer_add_stack(struct private_writer *writer, stack_id stack)
     struct buffer *fields = &writer->fields[ENTRY_STACK];
     while (writer->new_stacks.count) {
         stack_id id = writer->new_stacks.items[--writer->new_stacks.count];
-        if (claim(&writer->has_location, nodes[id].location))
-            add_location(writer, nodes[id].location);
+        private_writer_add_location(writer, nodes[id].location);
         encode_uleb128(fields, id);
         encode_uleb128(fields, id - stack_number(writer, nodes[id].caller));
         encode_uleb128(fields, nodes[id].location);

@@ -16,6 +16,9 @@ void private_writer_free(struct private_writer *writer);
 uint32_t private_writer_add_module(struct private_writer *writer, struct module *module);
 uint32_t private_writer_add_stack(struct private_writer *writer, stack_id stack);
 
+/* For a location that is in no stack, such as the end of a branch. */
+void private_writer_add_location(struct private_writer *writer, location_id location);
+
 /* The origin, the first `event_count` events, the counts, and whatever was renamed. */
 void private_writer_add_changes(struct private_writer *writer, size_t event_count);
 void private_writer_add_end(struct private_writer *writer);

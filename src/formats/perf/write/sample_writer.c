@@ -1,6 +1,7 @@
 #include "formats/perf/write/sample_writer.h"
 
 #include "base/alloc.h"
+#include "core/branches.h"
 #include "formats/perf/private_format.h"
 #include "formats/perf/write/encode.h"
 #include "formats/perf/write/sample_encoder.h"
@@ -205,6 +206,18 @@ static uint64_t address_of(struct sample_writer *writer, struct described_proces
     return mapping->start + (frame.offset - mapping->file_offset);
 }
 
+static void name_branches(struct sample_writer *writer, const struct sample *sample,
+                          const struct sample_record *detail)
+{
+    for (size_t index = 0; index < branch_count(detail); index++) {
+        struct branch branch = branch_at(detail, index);
+        const uint64_t ends[] = {branch.from, branch.to};
+        for (size_t end = 0; end < ARRAY_COUNT(ends); end++)
+            private_writer_add_location(writer->private,
+                                        branch_location(writer->profile, sample, ends[end]));
+    }
+}
+
 void sample_writer_add(struct sample_writer *writer, uint64_t position,
                        const struct perf_event_attr *attr, struct buffer *out)
 {
@@ -231,6 +244,7 @@ void sample_writer_add(struct sample_writer *writer, uint64_t position,
     struct stored_sample stored = {writer->stamp, sample->weight, writer->addresses.items,
                                    writer->addresses.count,
                                    sample_log_detail(&profile->log, position)};
+    name_branches(writer, sample, stored.detail);
     sample_encode(&stored, attr, out);
 }
 

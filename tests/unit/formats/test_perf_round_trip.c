@@ -1,0 +1,207 @@
+#include "base/alloc.h"
+#include "base/file.h"
+#include "formats/perf/private_format.h"
+#include "formats/perf/save.h"
+#include "formats/perf/write/writer.h"
+#include "support/perf_files.h"
+#include "support/unit.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#define PATH "round-trip.data"
+
+static void assert_file_holds(struct profile *profile)
+{
+    struct read_recording read = read_recording(PATH);
+    if (!read.is_sound)
+        fail_msg("%s", read.error.text);
+    struct buffer wanted = {0}, got = {0};
+    describe_profile(profile, &wanted);
+    describe_profile(read.profile, &got);
+    size_t same = 0;
+    while (same < wanted.size && wanted.data[same] == got.data[same])
+        same++;
+    if (same < wanted.size || same < got.size) {
+        same -= same < 100 ? same : 100;
+        fail_msg("wrote\n%.300s\nread\n%.300s", wanted.data + same, got.data + same);
+    }
+    buffer_free(&wanted);
+    buffer_free(&got);
+    profile_free(read.profile);
+}
+
+static uint64_t save(struct profile *profile, struct view_span span)
+{
+    uint64_t saved;
+    struct error error;
+    if (!recording_save(profile, &span, PATH, &saved, &error))
+        fail_msg("%s", error.text);
+    return saved;
+}
+
+static struct writer *begin(struct profile *profile, const char *path, bool compress)
+{
+    struct writer *writer = writer_open(path, &(struct writer_options){compress}, NULL);
+    assert_non_null(writer);
+    assert_true(writer_begin(writer, profile, NULL) && writer_put_in_place(writer, NULL));
+    return writer;
+}
+
+static void finish(struct writer *writer)
+{
+    assert_true(writer_finish(writer, NULL));
+    writer_close(writer);
+}
+
+static void a_saved_profile_reads_back_the_same(void **state)
+{
+    for (uint64_t seed = 0; seed < 20; seed++) {
+        struct profile *profile = random_profile(seed, 1 + seed * seed * 10);
+        assert_int_equal(save(profile, (struct view_span){0}), profile->log.end);
+        assert_file_holds(profile);
+        profile_free(profile);
+    }
+}
+
+static void so_does_a_compressed_one(void **state)
+{
+#ifndef HAVE_ZSTD
+    skip();
+#endif
+    struct profile *profile = random_profile(1, 5000);
+    finish(begin(profile, PATH, true));
+    assert_file_holds(profile);
+    profile_free(profile);
+}
+
+/* Publishes in two steps, between which a location is renamed and an event appears. */
+static void write_while_changing(const char *path)
+{
+    struct profile *profile = random_profile(2, 400);
+    profile->log.published = 200;
+    struct writer *writer = begin(profile, path, false);
+    assert_true(writer_catch_up(writer, NULL));
+
+    enum { LONGER_THAN_A_RECORD = 150000 };
+    char *name = memset(xcalloc(LONGER_THAN_A_RECORD + 1, 1), 'x', LONGER_THAN_A_RECORD);
+    struct named_frame frame = {
+        names_intern_function(&profile->names, (struct function){name, ""})};
+    free(name);
+    location_id location = 0;
+    while (profile->stacks.frames.items[location].module != profile->kernel->id)
+        location++;
+    names_set(&profile->names, location, (struct location_names){&frame, 1});
+    event_id late = profile_add_event(profile, (struct profile_event){"late"});
+    struct sample sample = *sample_log_at(&profile->log, 399);
+    struct bucket bucket = profile->buckets.items[sample.bucket];
+    sample.bucket = profile_bucket(profile, late, bucket.thread, bucket.stack, bucket.end);
+    profile_add_sample(profile, sample, NULL);
+    profile->log.published = profile->log.end;
+    profile->origin.call_graph = CALL_GRAPH_FP;
+    profile->counts.lost += 10;
+
+    finish(writer);
+    assert_file_holds(profile);
+    profile_free(profile);
+}
+
+static void changes_during_the_run_reach_a_file(void **state)
+{
+    write_while_changing(PATH);
+}
+
+static void changes_during_the_run_reach_a_pipe(void **state)
+{
+    int fd = open(PATH, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    char *path = xasprintf("/dev/fd/%d", fd);
+    write_while_changing(path);
+    free(path);
+    close(fd);
+}
+
+static void a_stack_too_deep_for_a_record_is_kept_whole(void **state)
+{
+    struct profile *profile = random_profile(3, 50);
+    struct sample sample = *sample_log_at(&profile->log, 49);
+    stack_id stack = STACK_EMPTY;
+    for (size_t depth = 0; depth < STACK_DEPTH_LIMIT; depth++)
+        stack = stack_store_push(&profile->stacks, stack, 1 + depth % 20);
+    sample.bucket = profile_bucket(profile, 0, profile->buckets.items[sample.bucket].thread, stack,
+                                   STACK_WHOLE);
+    profile_add_sample(profile, sample, NULL);
+    profile_publish(profile, profile->log.end);
+    save(profile, (struct view_span){0});
+    assert_file_holds(profile);
+    profile_free(profile);
+}
+
+static void a_span_selects_the_samples(void **state)
+{
+    struct profile *profile = random_profile(4, 100);
+    uint64_t start = sample_log_at(&profile->log, 20)->time;
+    uint64_t end = sample_log_at(&profile->log, 29)->time;
+    assert_int_equal(save(profile, (struct view_span){start, end}), 10);
+    assert_int_equal(save(profile, (struct view_span){.window = profile->last_time - start}), 80);
+
+    uint64_t saved;
+    struct error error;
+    assert_false(recording_save(profile, &(struct view_span){1, 2}, PATH, &saved, &error));
+    assert_contains(error.text, "no samples");
+    struct read_recording untouched = read_recording(PATH);
+    assert_int_equal(untouched.profile->log.end, 80);
+    profile_free(untouched.profile);
+    profile_free(profile);
+}
+
+static struct read_recording read_as_version(uint16_t version, uint16_t oldest_reader)
+{
+    struct profile *profile = random_profile(5, 100);
+    save(profile, (struct view_span){0});
+    profile_free(profile);
+    struct buffer file = {0};
+    assert_true(file_read(PATH, SIZE_MAX / 2, &file));
+    char *first = file.data + ((struct file_header *)file.data)->data.offset;
+    ((struct private_header *)first)->version = version;
+    ((struct private_header *)first)->oldest_reader = oldest_reader;
+    write_bytes(PATH, file.data, file.size);
+    buffer_free(&file);
+    struct read_recording read = read_recording(PATH);
+    assert_true(read.is_sound);
+    assert_int_equal(read.profile->log.end, 100);
+    return read;
+}
+
+static void a_newer_version_keeps_its_names_or_says_why_not(void **state)
+{
+    struct read_recording read = read_as_version(PRIVATE_VERSION + 1, PRIVATE_VERSION);
+    assert_contains(notices_get(read.profile->notices, 0), "what was added since is skipped");
+    assert_true(read.profile->kernel->has_recorded_names);
+    profile_free(read.profile);
+
+    read = read_as_version(PRIVATE_VERSION + 1, PRIVATE_VERSION + 1);
+    assert_contains(notices_get(read.profile->notices, 0), "read as plain perf.data");
+    assert_false(read.profile->kernel->has_recorded_names);
+    profile_free(read.profile);
+}
+
+static int remove_files(void **state)
+{
+    unlink(PATH);
+    unlink(PATH ".old");
+    return 0;
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_saved_profile_reads_back_the_same),
+        cmocka_unit_test(so_does_a_compressed_one),
+        cmocka_unit_test(changes_during_the_run_reach_a_file),
+        cmocka_unit_test(changes_during_the_run_reach_a_pipe),
+        cmocka_unit_test(a_stack_too_deep_for_a_record_is_kept_whole),
+        cmocka_unit_test(a_span_selects_the_samples),
+        cmocka_unit_test(a_newer_version_keeps_its_names_or_says_why_not),
+    };
+    return cmocka_run_group_tests(tests, NULL, remove_files);
+}
