@@ -125,7 +125,7 @@ static void a_stack_too_deep_for_a_record_is_kept_whole(void **state)
     struct profile *profile = random_profile(3, 50);
     struct sample sample = *sample_log_at(&profile->log, 49);
     stack_id stack = STACK_EMPTY;
-    for (size_t depth = 0; depth < STACK_DEPTH_LIMIT; depth++)
+    for (uint32_t depth = 0; depth < STACK_DEPTH_LIMIT; depth++)
         stack = stack_store_push(&profile->stacks, stack, 1 + depth % 20);
     sample.bucket = profile_bucket(profile, 0, profile->buckets.items[sample.bucket].thread, stack,
                                    STACK_WHOLE);
