@@ -59,7 +59,10 @@ static void read_text_fact(uint64_t feature, struct cursor *content, struct prof
 static void read_command_line(struct cursor *content, struct profile *profile)
 {
     struct buffer line = {0};
-    for (uint32_t left = cursor_u32(content); left && !content->failed; left--)
+    struct cursor whole = *content;
+    uint32_t first = cursor_u32(&whole);
+    bool is_one_string = first == whole.left; /* as hiperf writes it, with no count */
+    for (uint32_t left = is_one_string ? 1 : cursor_u32(content); left && !content->failed; left--)
         buffer_printf(&line, "%s%s", line.size ? " " : "", read_string(content));
     feature_note_fact(profile, "cmdline", buffer_text(&line));
     buffer_free(&line);
@@ -112,6 +115,9 @@ static bool read_event_descriptions(struct cursor content, struct event_table *e
         uint32_t id_count = cursor_u32(&content);
         const char *name = read_string(&content);
         const void *ids = cursor_array(&content, id_count, sizeof(uint64_t));
+        /* hiperf's own spelling of the generic events. Their attrs give the usual names. */
+        if (text_starts_with(name, "hw-") || text_starts_with(name, "sw-"))
+            continue;
         if (ids && id_count)
             event_table_rename(events, event_table_find(events, load_u64(ids, 0)), name);
         else if (ids && count == events->events.count && !events->events.items[index].has_ids)

@@ -1,5 +1,9 @@
 #include "formats/perf/framing.h"
 
+#include "formats/perf/private_format.h"
+
+#include <limits.h>
+
 enum {
     HEADER_SIZE = sizeof(struct perf_event_header),
     CONVINCING_RUN = 3,          /* headers in a row; the peek limit allows no more */
@@ -57,6 +61,31 @@ bool framing_is_well_formed(struct pipeline *pipeline, const void *record)
     }
 }
 
+/* Noise that passes for one record can end on a real one, so only telling kinds start a run. */
+static bool is_convincing(const void *record)
+{
+    enum { TASK_RECORD_LIMIT = 128, MMAP_RECORD_LIMIT = PATH_MAX + TASK_RECORD_LIMIT };
+    struct perf_event_header header = record_header(record);
+    struct private_header private;
+    if (header.size % sizeof(uint32_t))
+        return false;
+    switch (header.type) {
+    case PERF_RECORD_SAMPLE:
+        return header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    case PERF_RECORD_MMAP:
+    case PERF_RECORD_MMAP2:
+        return (header.misc & PERF_RECORD_MISC_CPUMODE_MASK) && header.size <= MMAP_RECORD_LIMIT;
+    case PERF_RECORD_COMM:
+    case PERF_RECORD_FORK:
+    case PERF_RECORD_EXIT:
+        return header.size <= TASK_RECORD_LIMIT;
+    case RECORD_FINISHED_ROUND:
+        return header.size == HEADER_SIZE || private_header_read(record, &private);
+    default:
+        return false;
+    }
+}
+
 static bool starts_sound_run(struct record_stream *stream, struct pipeline *pipeline)
 {
     size_t distance = 0;
@@ -69,7 +98,7 @@ static bool starts_sound_run(struct record_stream *stream, struct pipeline *pipe
         distance += record_header(bytes + distance).size;
     }
     const uint8_t *record;
-    return framing_peek(stream, &record) == FRAMING_RECORD &&
+    return framing_peek(stream, &record) == FRAMING_RECORD && is_convincing(record) &&
            framing_is_well_formed(pipeline, record);
 }
 

@@ -1,0 +1,81 @@
+"""Opening perf's recordings, against perf and samply, and the size of ptop's own."""
+from pathlib import Path
+
+from harness import PTOP, ptop, run as run_command
+
+SECONDS = 8
+DWARF_RATE = 4000
+PYTHON = "/usr/bin/python3"
+PYTHON_WORK = """
+import json, re, sys, time
+data = [{"id": i, "name": f"item {i}", "tags": list(range(i % 9))} for i in range(2000)]
+while time.process_time() < float(sys.argv[1]):
+    text = json.dumps(data)
+    sorted(json.loads(text), key=lambda item: item["name"])
+    re.findall(r"item (\\d+)", text)
+"""
+CXX_SOURCE = """
+#include <map>
+#include <regex>
+std::map<std::string, std::regex> patterns;
+bool matches(const char *text) { return std::regex_search(text, patterns[text] = text); }
+"""
+
+
+def python_work(seconds):
+    return [PYTHON, "-c", PYTHON_WORK, seconds]
+
+
+def compiler_work(seconds):
+    Path("work.cc").write_text(CXX_SOURCE)
+    return ["timeout", seconds, "sh", "-c", "while g++ -O2 -S -o /dev/null work.cc; do :; done"]
+
+
+def perf_record(path, *flags, command):
+    run_command("perf", "record", "-N", "--no-bpf-event", "-e", "cpu-clock", "-o", path, *flags,
+                "--", *command, status=None)
+    return Path(path)
+
+
+def sample_count(path):
+    return ptop("script", "-i", path, "-F", "time", "--no-inline").stdout.count(":")
+
+
+def compare_opening(bench, what, path, perf_target, samply_target=None):
+    bench.note(f"{what}: {sample_count(path)} samples in {path.stat().st_size / 1e6:.0f} MB")
+    flags = ("report", "-i", path, "--no-inline", "--stdio", "--no-children", "-g", "folded")
+    ours, theirs = bench.measure(PTOP, *flags), bench.measure("perf", *flags, repeat=3)
+    bench.compare(f"open {what}", ours.seconds, "perf", theirs.seconds, "s", perf_target)
+    if bench.has("samply"):
+        samply = bench.measure("samply", "import", path, "--save-only", "-o", "samply.json",
+                               "--unstable-presymbolicate", repeat=3)
+        bench.compare(f"open {what}", ours.seconds, "samply", samply.seconds, "s", samply_target)
+    bench.compare(f"peak memory for {what}", ours.peak_megabytes, "perf", theirs.peak_megabytes,
+                  "MB")
+    path.unlink()
+
+
+def compare_size(bench, flags, target):
+    command = python_work(SECONDS)
+    theirs = perf_record("theirs.data", "-F", 999, "--call-graph", "dwarf", *flags, command=command)
+    ours = Path("ours.data")
+    ptop("record", "-e", "cpu-clock", "-o", ours, *flags, "--", *command)
+    ours, theirs = (path.stat().st_size / sample_count(path) for path in (ours, theirs))
+    bench.compare(" ".join(["bytes for a sample of python3", *flags]), ours, "perf", theirs, "B",
+                  target)
+
+
+def run(bench):
+    if not bench.has("perf"):
+        return
+    dwarf = ("-F", DWARF_RATE, "--call-graph", "dwarf", "-m", 1024)
+    compare_opening(bench, "DWARF of python3",
+                    perf_record("python.data", *dwarf, command=python_work(SECONDS)), 10, 2)
+    if bench.has("g++"):
+        compare_opening(bench, "DWARF of g++",
+                        perf_record("gcc.data", *dwarf, command=compiler_work(SECONDS)), 10, 2)
+    split = bench.compile("split.c", "-fno-omit-frame-pointer")
+    compare_opening(bench, "frame pointers",
+                    perf_record("fp.data", "-F", 25000, "-g", command=[split, 16]), 5)
+    compare_size(bench, [], 25)
+    compare_size(bench, ["-z"], 5)
