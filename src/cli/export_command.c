@@ -82,14 +82,14 @@ static bool settle_for_file(struct export_settings *settings, struct error *erro
     target->pids = target->tids = NULL;
     if (!target_request_is_empty(target))
         return error_set_usage(error, "export takes -i FILE or a target, not both");
-    bool samples = target->duration_ns || sampling->frequency || sampling->period ||
+    bool samples = sampling->wall_time || target->duration_ns || sampling->frequency || sampling->period ||
                    sampling->ring_pages || sampling->branch_sample_type ||
                    sampling->call_graph != CALL_GRAPH_DWARF || sampling->dump_size;
     vec_for_each(flag, &settings->event_flags) {
         samples |= text_equals(flag->name, "filter");
         settings->view.event = flag->value;
     }
-    return !samples || error_set_usage(error, "-F, -c, -m, -b, -j, --call-graph, --filter and "
+    return !samples || error_set_usage(error, "-F, -c, -m, -b, -j, --call-graph, --wall, --filter and "
                                               "--for do not apply to a file\n"
                                               "Name a target to sample, such as -p PID.");
 }

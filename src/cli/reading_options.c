@@ -8,7 +8,6 @@ const struct option_spec reading_option_specs[] = {
     {'c', NULL, "NAMES", "the same as --comms", option_set_text, MEMBER(filter.comms)},
     {'d', NULL, "NAMES", "the same as --dsos", option_set_text, MEMBER(filter.objects)},
     {'f', "force", NULL, "changes nothing: ptop reads a file whoever owns it", option_ignore},
-    {0, "inline", NULL, NULL, option_set_false, MEMBER(no_inline)},
     {0},
 };
 

@@ -212,3 +212,26 @@ bool decompressor_is_complete(const struct decompressor *decompressor)
 {
     return decompressor->is_complete;
 }
+
+bool gzip_pack(const void *bytes, size_t size, struct buffer *out)
+{
+#ifdef HAVE_ZLIB
+    enum { GZIP_WINDOW = 16 + MAX_WBITS, MEMORY_LEVEL = 8, STEP = 1 << 18 };
+    z_stream stream = {.next_in = bytes};
+    if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
+        out_of_memory();
+    for (int status = Z_OK; status != Z_STREAM_END;) {
+        size_t left = size - stream.total_in;
+        stream.avail_in = (uInt)MIN(left, STEP);
+        stream.avail_out = STEP;
+        stream.next_out = buffer_extend(out, STEP);
+        status = deflate(&stream, left <= STEP ? Z_FINISH : Z_NO_FLUSH);
+        buffer_truncate(out, out->size - stream.avail_out);
+    }
+    deflateEnd(&stream);
+    return true;
+#else
+    return false;
+#endif
+}

@@ -36,3 +36,6 @@ void compressor_run(struct compressor *compressor, const void *bytes, size_t siz
                     struct buffer *out);
 
 enum { COMPRESSOR_LEVEL = 6 };
+
+/* Appends a whole gzip file. False, with nothing appended, in a build without zlib. */
+bool gzip_pack(const void *bytes, size_t size, struct buffer *out);

@@ -11,11 +11,11 @@ static const struct {
     void (*write)(struct stack_table *table, FILE *out);
 } formats[EXPORT_FORMAT_COUNT] = {
     [EXPORT_FOLDED] = {"folded", ".folded", folded_write},
-    [EXPORT_SVG] = {"svg", ".svg"},
-    [EXPORT_HTML] = {"html", ".html"},
-    [EXPORT_PPROF] = {"pprof", ".pb.gz"},
-    [EXPORT_SPEEDSCOPE] = {"speedscope", ".speedscope.json"},
-    [EXPORT_JSON] = {"json", ".json"},
+    [EXPORT_SVG] = {"svg", ".svg", flame_write_svg},
+    [EXPORT_HTML] = {"html", ".html", flame_write_html},
+    [EXPORT_PPROF] = {"pprof", ".pb.gz", pprof_write},
+    [EXPORT_SPEEDSCOPE] = {"speedscope", ".speedscope.json", speedscope_write},
+    [EXPORT_JSON] = {"json", ".json", json_write},
 };
 
 static const struct {
@@ -73,8 +73,6 @@ bool export_format_by_path(const char *path, enum export_format *format)
 bool export_write(struct view *view, const struct export_options *options, FILE *out,
                   struct error *error)
 {
-    if (!formats[options->format].write)
-        return error_set(error, "%s is not written yet", formats[options->format].name);
     struct stack_table table;
     stack_table_collect(&table, view, options);
     formats[options->format].write(&table, out);

@@ -165,3 +165,18 @@ const char *stack_table_unit(const struct stack_table *table)
         return "samples";
     return table->event->weighs_time ? "nanoseconds" : table->event->name;
 }
+
+const char *stack_table_title(const struct stack_table *table)
+{
+    const char *title = table->profile->origin.title;
+    return title ? title : "profile";
+}
+
+const char *code_kind_name(enum code_kind kind)
+{
+    static const char *const names[] = {
+        [CODE_PROGRAM] = "program", [CODE_LIBRARY] = "library", [CODE_KERNEL] = "kernel",
+        [CODE_JIT] = "jit",         [CODE_BLOCKED] = "blocked", [CODE_LABEL] = "label",
+    };
+    return names[kind];
+}

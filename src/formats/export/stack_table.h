@@ -51,3 +51,8 @@ static inline uint64_t stack_table_weight(const struct stack_table *table, struc
 
 /* What stack_table_weight() counts: "samples", "nanoseconds", or the event's name. */
 const char *stack_table_unit(const struct stack_table *table);
+
+const char *stack_table_title(const struct stack_table *table);
+
+/* "program", "library", "kernel", "jit", "blocked" or "label". */
+const char *code_kind_name(enum code_kind kind);

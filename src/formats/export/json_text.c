@@ -1,0 +1,41 @@
+#include "formats/export/json_text.h"
+
+#include "base/text.h"
+
+void json_write_member(const char *key, const char *text, FILE *out)
+{
+    struct buffer printable = {0};
+    text_append_printable(&printable, text);
+    fprintf(out, "\"%s\":\"", key);
+    for (const char *next = buffer_text(&printable); *next; next++) {
+        if (*next == '"' || *next == '\\')
+            fputc_unlocked('\\', out);
+        fputc_unlocked(*next, out);
+    }
+    fputc('"', out);
+    buffer_free(&printable);
+}
+
+static void write_index(uint32_t index, FILE *out)
+{
+    if (index >= 10)
+        write_index(index / 10, out);
+    fputc_unlocked('0' + (int)(index % 10), out);
+}
+
+void json_write_frames(const struct stack_table *table, const struct stack_row *row, FILE *out)
+{
+    const uint32_t *cells = stack_row_cells(table, row);
+    fputc_unlocked('[', out);
+    for (uint32_t i = table->has_thread_roots; i < row->count; i++) {
+        write_index(cells[i], out);
+        if (i + 1 < row->count)
+            fputc_unlocked(',', out);
+    }
+    fputc_unlocked(']', out);
+}
+
+void json_start_item(bool is_first, FILE *out)
+{
+    fputs_unlocked(is_first ? "\n" : ",\n", out);
+}
