@@ -73,7 +73,7 @@ fetch_sysroot() {
     ln -s usr/lib usr/bin usr/sbin "$root"
     # shellcheck disable=SC2086 # a list of words
     private apt-get install -y --download-only --no-install-recommends $libraries libc-bin \
-        ncurses-base
+        ncurses-base tmux
     for package in "$work"/cache/archives/*.deb; do
         unpack "$package" "$root"
     done

@@ -6,7 +6,7 @@
 
 #include <fnmatch.h>
 
-enum { NAME_WIDTH = 44, KIND_WIDTH = 10, ACCESS_WIDTH = 13 };
+enum { NAME_WIDTH = 47, KIND_WIDTH = 10, ACCESS_WIDTH = 13 };
 
 struct list_settings {
     bool only_usable;

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/number.h"
 #include "hw/counters/task_figures.h"
+#include "hw/target/refusal.h"
 
 #include <errno.h>
 #include <string.h>
@@ -45,11 +46,12 @@ static bool counts_on_cpus(const struct counter_set *set)
     return target_is_cpu_wide(set->target) && !set->request.per_thread;
 }
 
-/* Without privilege these events open, and then never count. /proc stands in for them. */
+/* Without the kernel these events open, and then never count. /proc stands in for them. */
 static bool is_blind(const struct counter_set *set, size_t event)
 {
-    return set->plan.outcomes[event].lost_kernel &&
-           event_attr_needs_kernel(&set->plan.events->items[event].variants.items->attr);
+    const struct perf_event_attr *attr = &set->plan.events->items[event].variants.items->attr;
+    return (set->plan.outcomes[event].lost_kernel || attr->exclude_kernel) &&
+           event_attr_needs_kernel(attr);
 }
 
 static bool has_blind_event(const struct counter_set *set)
@@ -298,13 +300,11 @@ static bool stand_in(const struct counter_set *set, const struct site *sites, si
         notices_add(set->notices, "without privilege, switches and migrations come from /proc, and "
                                   "lack the last moments of threads that ended");
     *value = config == PERF_COUNT_SW_CONTEXT_SWITCHES ? sum.switches : sum.migrations;
-    if (config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
-        (config == PERF_COUNT_SW_CPU_MIGRATIONS && sum.has_migrations))
+    if (!counts_on_cpus(set) && (config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+        (config == PERF_COUNT_SW_CPU_MIGRATIONS && sum.has_migrations)))
         return true;
-    notices_add(set->notices,
-                "%s happen in the kernel: counting them here needs root or "
-                "kernel.perf_event_paranoid=1",
-                spec->name);
+    notices_add(set->notices, "%s happen in the kernel. To count them, %s", spec->name,
+                set->plan.outcomes[event].lost_kernel ? refusal_kernel_fix(set->plan.kernel) : "leave out :u");
     return false;
 }
 

@@ -110,6 +110,19 @@ static bool refuse_name(struct event_resolver *resolver, const char *name)
     return false;
 }
 
+static bool refuse_pmu(struct event_resolver *resolver, const char *name)
+{
+    struct buffer known = {0};
+    vec_for_each (pmu, &resolver->pmus)
+        buffer_printf(&known, " %s", pmu->name);
+    error_format(resolver->error, 0, true, "there is no PMU or event '%s'", name);
+    if (!pmu_list_count_cores(&resolver->pmus))
+        error_add_hint(resolver->error, "This machine has no hardware counters.");
+    error_add_hint(resolver->error, "Its PMUs are:%s", buffer_text(&known));
+    buffer_free(&known);
+    return false;
+}
+
 static bool is_probe(const char *text)
 {
     return text_starts_with(text, "kprobe:") || text_starts_with(text, "uprobe:") ||
@@ -171,11 +184,8 @@ static bool parse_with_terms(struct event_resolver *resolver, char *text)
         (resolution = resolve_name(resolver, head)) == RESOLVE_DONE &&
         !resolve_apply_terms(resolver, first, terms))
         return false;
-    if (resolution == RESOLVE_UNKNOWN) {
-        char *whole = xasprintf("%s/%s/", head, terms);
-        refuse_name(resolver, whole);
-        free(whole);
-    }
+    if (resolution == RESOLVE_UNKNOWN)
+        return refuse_pmu(resolver, head);
     if (resolution != RESOLVE_DONE)
         return false;
     for (size_t i = first; i < resolver->events->count; i++) {
