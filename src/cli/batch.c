@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/number.h"
 #include "cli/console.h"
+#include "core/compaction.h"
 #include "core/health.h"
 #include "core/steering.h"
 #include "formats/input.h"
@@ -129,6 +130,9 @@ int batch_run(struct batch *batch, bool (*step)(void *context), void *context)
             gives_up_details = true;
             session_stop(session);
         }
+        profile_lock(profile);
+        profile_compact(profile);
+        profile_unlock(profile);
         progress_show(&progress, batch, &status);
         poll(waits, 2, STEP_INTERVAL_MS);
     }

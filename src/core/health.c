@@ -25,7 +25,7 @@ struct module_blame {
 struct health_monitor {
     struct profile *profile;
     struct health health;
-    uint64_t position, totals_epoch, function_epoch;
+    uint64_t position, totals_epoch, function_epoch, compactions;
     bool has_started;
     VEC(struct stack_summary) stacks;
     VEC(struct module_blame) modules;
@@ -132,6 +132,9 @@ struct health health_monitor_update(struct health_monitor *monitor)
     const struct profile *profile = monitor->profile;
     const struct sample_log *log = &profile->log;
     vec_extend(&monitor->modules, profile->modules.count, 0);
+    if (monitor->compactions != profile->compactions)
+        monitor->stacks.count = 0;
+    monitor->compactions = profile->compactions;
     if (!monitor->has_started || monitor->position < log->begin ||
         monitor->totals_epoch != profile->totals_epoch ||
         monitor->function_epoch != profile->names.function_epoch)

@@ -31,7 +31,8 @@ struct process {
 struct thread {
     pid_t pid, tid;
     const char *name;        /* untrusted */
-    struct process *process; /* NULL for text input */
+    struct process *process; /* NULL for text input, and for a pool of ended threads */
+    bool has_ended;          /* no more samples will come under this name */
 };
 
 void process_map(struct process *process, struct mapping mapping);

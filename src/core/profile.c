@@ -55,6 +55,9 @@ void profile_free(struct profile *profile)
     vec_free(&profile->threads);
     vec_free(&profile->buckets);
     vec_free(&profile->label_locations);
+    vec_free(&profile->observers);
+    vec_free(&profile->spare_threads);
+    vec_free(&profile->spare_processes);
     stack_store_free(&profile->stacks);
     names_free(&profile->names);
     sample_log_free(&profile->log);
@@ -88,18 +91,36 @@ event_id profile_add_event(struct profile *profile, struct profile_event event)
 thread_id profile_add_thread(struct profile *profile, struct thread thread)
 {
     thread.name = profile_intern(profile, thread.name);
+    if (profile->spare_threads.count) {
+        thread_id id = profile->spare_threads.items[--profile->spare_threads.count];
+        profile->threads.items[id] = thread;
+        return id;
+    }
     vec_push(&profile->threads, thread);
     return (thread_id)profile->threads.count - 1;
 }
 
 struct process *profile_add_process(struct profile *profile, pid_t pid, const char *name)
 {
-    struct process *process = xcalloc(1, sizeof *process);
-    process->id = (uint32_t)profile->processes.count;
-    process->pid = pid;
-    process->name = profile_intern(profile, name);
-    vec_push(&profile->processes, process);
+    struct process *process;
+    if (profile->spare_processes.count) {
+        process = profile->spare_processes.items[--profile->spare_processes.count];
+    } else {
+        process = xmalloc(sizeof *process);
+        process->id = (uint32_t)profile->processes.count;
+        vec_push(&profile->processes, process);
+    }
+    *process =
+        (struct process){.id = process->id, .pid = pid, .name = profile_intern(profile, name)};
     return process;
+}
+
+void profile_release_process(struct profile *profile, struct process *process)
+{
+    vec_free(&process->current);
+    vec_free(&process->history);
+    process->has_samples = false;
+    vec_push(&profile->spare_processes, process);
 }
 
 static bool identity_equals(const struct file_identity *a, const struct file_identity *b)

@@ -54,6 +54,13 @@ struct profile_options {
     bool no_inline; /* never read DWARF for inline frames and lines */
     enum detail_level details;
     size_t sample_limit; /* 0 keeps every sample; totals outlive the samples that go */
+    size_t stack_limit;  /* 0 keeps every stack; else see compaction.h */
+};
+
+/* Told when buckets get new ids. `new_ids` is by old id, and several may now be one. */
+struct bucket_observer {
+    void (*renumbered)(void *context, const bucket_id *new_ids);
+    void *context;
 };
 
 struct profile {
@@ -78,6 +85,12 @@ struct profile {
     uint64_t first_time, last_time; /* of the published samples */
     uint64_t horizon;               /* a live source has nothing more to add before this time */
     uint64_t totals_epoch;          /* changes when totals change other than through the log */
+
+    uint64_t compactions; /* after each, ids of stacks, buckets and ended threads mean others */
+    size_t size_after_compaction;
+    VEC(struct bucket_observer) observers;
+    VEC(thread_id) spare_threads;
+    VEC(struct process *) spare_processes;
 
     struct id_index module_index, bucket_index;
     VEC(location_id) label_locations; /* by function */
@@ -104,6 +117,9 @@ void profile_add_fact(struct profile *profile, const char *name, const char *val
 event_id profile_add_event(struct profile *profile, struct profile_event event);
 thread_id profile_add_thread(struct profile *profile, struct thread thread);
 struct process *profile_add_process(struct profile *profile, pid_t pid, const char *name);
+
+/* For an ended process that no thread refers to. Its id will be used again. */
+void profile_release_process(struct profile *profile, struct process *process);
 
 /* The module with this kind, path and identity (NULL: unknown), made if it is new. */
 struct module *profile_module(struct profile *profile, enum module_kind kind, const char *path,

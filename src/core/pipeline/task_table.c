@@ -19,8 +19,7 @@ struct task_table {
     struct stack_builder *builder;
     struct u64_map processes, tasks; /* by pid and by tid */
     struct id_index thread_index;
-    VEC(struct exit_note) exits;     /* oldest first */
-    VEC(struct process *) unsampled; /* ended without a sample, so free for reuse */
+    VEC(struct exit_note) exits; /* oldest first */
 };
 
 static uint64_t key_of(pid_t id)
@@ -45,7 +44,6 @@ void task_table_free(struct task_table *table)
     u64_map_free(&table->processes);
     id_index_free(&table->thread_index);
     vec_free(&table->exits);
-    vec_free(&table->unsampled);
     free(table);
 }
 
@@ -64,22 +62,15 @@ static void retire_if_over(struct task_table *table, struct process *process)
         u64_map_remove(&table->processes, key_of(process->pid));
     stack_builder_forget_process(table->builder, process);
     vec_free(&process->current);
-    if (!process->has_samples) {
-        vec_free(&process->history);
-        vec_push(&table->unsampled, process);
-    }
+    if (!process->has_samples)
+        profile_release_process(table->profile, process);
 }
 
 /* Takes the place of any process that has this pid. */
 static struct process *start_process(struct task_table *table, pid_t pid, const char *name)
 {
-    struct process *old = u64_map_get_pointer(&table->processes, key_of(pid)), *process;
-    if (table->unsampled.count) {
-        process = table->unsampled.items[--table->unsampled.count];
-        *process = (struct process){.id = process->id, .pid = pid, .name = name};
-    } else {
-        process = profile_add_process(table->profile, pid, name);
-    }
+    struct process *old = u64_map_get_pointer(&table->processes, key_of(pid));
+    struct process *process = profile_add_process(table->profile, pid, name);
     u64_map_put_pointer(&table->processes, key_of(pid), process);
     if (old) {
         old->has_exited = true;
@@ -94,8 +85,16 @@ struct process *task_table_process(struct task_table *table, pid_t pid)
     return process ? process : start_process(table, pid, nameless(table, pid));
 }
 
+static void end_thread(struct task_table *table, struct task *task)
+{
+    if (task->thread != NO_ID)
+        table->profile->threads.items[task->thread].has_ended = true;
+    task->thread = NO_ID;
+}
+
 static void drop_task(struct task_table *table, struct task *task)
 {
+    end_thread(table, task);
     stack_builder_forget_thread(table->builder, task->tid);
     u64_map_remove(&table->tasks, key_of(task->tid));
     task->process->has_exited |= task->has_exited && task->tid == task->process->pid;
@@ -141,11 +140,16 @@ thread_id task_table_thread(struct task_table *table, struct task *task)
     struct thread wanted = {task->process->pid, task->tid, task->name, task->process};
     uint64_t hash = hash_pair((uintptr_t)task->name, (uintptr_t)task->process + key_of(task->tid));
     id_index_for_each (id, &table->thread_index, hash) {
-        const struct thread *known = &table->profile->threads.items[id];
+        struct thread *known = &table->profile->threads.items[id];
         if (known->tid == wanted.tid && known->name == wanted.name &&
-            known->process == wanted.process)
+            known->process == wanted.process) {
+            known->has_ended = false;
             return task->thread = (thread_id)id;
+        }
     }
+    /* Reused ids leave stale entries. Starting over costs at most a duplicate for each thread. */
+    if (table->thread_index.count > 2 * table->profile->threads.count)
+        id_index_free(&table->thread_index);
     task->process->has_samples = true;
     task->thread = profile_add_thread(table->profile, wanted);
     id_index_add(&table->thread_index, hash, task->thread);
@@ -162,7 +166,7 @@ void task_table_rename(struct task_table *table, const struct comm_record *comm)
     struct task *task = task_table_task(table, comm->pid, comm->tid);
     if (task->name != name) {
         task->name = name;
-        task->thread = NO_ID;
+        end_thread(table, task);
     }
     if (comm->tid == comm->pid)
         task->process->name = name;

@@ -111,7 +111,7 @@ void filter_free(struct filter *filter)
 
 void filter_forget(struct filter *filter)
 {
-    filter->locations.count = filter->stacks.count = 0;
+    filter->locations.count = filter->stacks.count = filter->threads.count = 0;
 }
 
 static uint8_t function_marks(struct filter *filter, function_id function)

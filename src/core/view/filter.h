@@ -12,7 +12,7 @@ struct filter *filter_new(const struct profile *profile, const struct view_filte
                           bool no_inline, struct error *error);
 void filter_free(struct filter *filter);
 
-/* For when locations have been renamed. */
+/* For when locations have been renamed, or stacks and threads renumbered. */
 void filter_forget(struct filter *filter);
 
 /* The bucket's locations must be named. */

@@ -120,6 +120,24 @@ static void reset_trees(struct view *view)
     view->names_epoch = names_epoch(view);
 }
 
+static void renumber_tallies(tally_list *tallies, const bucket_id *new_ids)
+{
+    tally_list old = *tallies;
+    *tallies = (tally_list){0};
+    for (size_t bucket = 0; bucket < old.count; bucket++)
+        tally_list_add(tallies, new_ids[bucket], old.items[bucket]);
+    vec_free(&old);
+}
+
+static void follow_renumbering(void *context, const bucket_id *new_ids)
+{
+    struct view *view = context;
+    renumber_tallies(&view->counts.buckets, new_ids);
+    renumber_tallies(&view->baseline, new_ids);
+    reset_trees(view);
+    recount(view);
+}
+
 struct view *view_new(struct profile *profile)
 {
     struct view *view = xcalloc(1, sizeof *view);
@@ -127,6 +145,7 @@ struct view *view_new(struct profile *profile)
     view->filter = filter_new(profile, &view->options.filter, false, NULL);
     view->shaper = xcalloc(1, sizeof *view->shaper);
     reset_trees(view);
+    vec_push(&profile->observers, (struct bucket_observer){follow_renumbering, view});
     return view;
 }
 
@@ -152,6 +171,9 @@ void view_free(struct view *view)
 {
     if (!view)
         return;
+    vec_for_each (observer, &view->profile->observers)
+        if (observer->context == view)
+            *observer = view->profile->observers.items[--view->profile->observers.count];
     reset_inverted(view, false);
     shaper_free(view->shaper);
     free(view->shaper);
@@ -224,13 +246,14 @@ bool view_configure(struct view *view, const struct view_options *options, struc
 
 bool view_update(struct view *view)
 {
-    view->has_changed = false;
     bool was_renamed = view->names_epoch != names_epoch(view);
     if (was_renamed)
         reset_trees(view);
     if (!span_counts_advance(&view->counts, apply_change, view) || was_renamed)
         recount(view);
-    return view->has_changed;
+    bool has_changed = view->has_changed;
+    view->has_changed = false;
+    return has_changed;
 }
 
 void view_take_baseline(struct view *view)

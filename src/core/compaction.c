@@ -1,0 +1,254 @@
+#include "core/compaction.h"
+
+#include "base/alloc.h"
+#include "base/number.h"
+
+/* A thread and its process's maps take about as much memory as this many stack nodes. */
+enum { THREAD_COST = 8 };
+
+struct compaction {
+    struct profile *profile;
+    struct stack_store *store;
+    size_t limit;
+
+    /* What is being replaced. The ids of frames stay. */
+    const struct stack_node *old_nodes;
+    const struct bucket *old_buckets;
+    size_t node_count, bucket_count;
+    stack_id old_truncated;
+
+    struct node_fate {
+        uint64_t samples; /* at or below it */
+        bool is_recent;   /* on the path of a recent sample */
+        stack_id kept;    /* its new id, or NO_ID */
+        stack_id anchor;  /* the new id of the nearest common node at or above it */
+    } * fates;            /* by old node */
+    bool *is_recent_thread;
+    struct u64_map pooled_threads; /* by name */
+    location_id merged;
+
+    bucket_id *new_buckets;
+};
+
+static size_t size_of(const struct profile *profile)
+{
+    size_t threads = profile->threads.count - profile->spare_threads.count;
+    return profile->stacks.nodes.count + profile->buckets.count + threads * THREAD_COST;
+}
+
+static void weigh_nodes(struct compaction *compaction)
+{
+    struct node_fate *fates = compaction->fates;
+    for (size_t i = 0; i < compaction->bucket_count; i++)
+        fates[compaction->old_buckets[i].stack].samples += compaction->old_buckets[i].total.samples;
+    for (size_t node = compaction->node_count; node-- > 1;)
+        fates[compaction->old_nodes[node].caller].samples += fates[node].samples;
+    fates[STACK_EMPTY].is_recent = fates[compaction->old_truncated].is_recent = true;
+    fates[compaction->old_truncated].samples = UINT64_MAX;
+}
+
+/* The newest samples stay exact, as far as an eighth of the budget goes. */
+static void protect_recent_samples(struct compaction *compaction)
+{
+    const struct sample_log *log = &compaction->profile->log;
+    bool *is_counted = xcalloc(compaction->bucket_count, sizeof *is_counted);
+    size_t cost = 0;
+    for (uint64_t position = log->end; position-- > log->begin;) {
+        if (position < log->published && cost >= compaction->limit / 8)
+            break;
+        bucket_id id = sample_log_at(log, position)->bucket;
+        const struct bucket *bucket = &compaction->old_buckets[id];
+        cost += !is_counted[id] + (compaction->is_recent_thread[bucket->thread] ? 0 : THREAD_COST);
+        is_counted[id] = compaction->is_recent_thread[bucket->thread] = true;
+        for (stack_id node = bucket->stack; !compaction->fates[node].is_recent;
+             node = compaction->old_nodes[node].caller, cost++)
+            compaction->fates[node].is_recent = true;
+    }
+    free(is_counted);
+}
+
+/* The fewest samples, a power of two, that no more than an eighth of the budget's nodes have. */
+static uint64_t first_threshold(const struct compaction *compaction)
+{
+    size_t by_magnitude[64] = {0}, kept = 0;
+    for (size_t node = 0; node < compaction->node_count; node++) {
+        uint64_t samples = compaction->fates[node].samples;
+        if (samples)
+            by_magnitude[63 - __builtin_clzll(samples)]++;
+    }
+    unsigned magnitude = 63;
+    while (magnitude && (kept += by_magnitude[magnitude - 1]) <= compaction->limit / 8)
+        magnitude--;
+    return UINT64_C(1) << magnitude;
+}
+
+static thread_id new_thread(struct compaction *compaction, thread_id id, bool pools_all)
+{
+    struct profile *profile = compaction->profile;
+    const struct thread *thread = &profile->threads.items[id];
+    bool is_pool = thread->tid == -1 && !thread->process;
+    if (is_pool || compaction->is_recent_thread[id] || !(thread->has_ended || pools_all))
+        return id;
+    uint64_t *pooled = u64_map_insert(&compaction->pooled_threads, (uintptr_t)thread->name);
+    if (!*pooled)
+        *pooled = 1 + (uint64_t)profile_add_thread(profile, (struct thread){-1, -1, thread->name});
+    return (thread_id)(*pooled - 1);
+}
+
+static void clear_stacks(struct profile *profile)
+{
+    vec_free(&profile->stacks.nodes);
+    vec_free(&profile->buckets);
+    id_index_free(&profile->stacks.node_index);
+    id_index_free(&profile->bucket_index);
+    vec_push(&profile->stacks.nodes, (struct stack_node){.location = NO_ID});
+}
+
+struct attempt {
+    uint64_t threshold; /* nodes with fewer samples are merged */
+    bool pools_all_threads, drops_leaves;
+};
+
+static stack_id new_stack(struct compaction *compaction, stack_id old, struct attempt attempt)
+{
+    if (compaction->fates[old].kept != NO_ID)
+        return compaction->fates[old].kept;
+    stack_id stack = compaction->fates[old].anchor;
+    if (compaction->store->nodes.items[stack].location != compaction->merged)
+        stack = stack_store_push(compaction->store, stack, compaction->merged);
+    location_id leaf = compaction->old_nodes[old].location;
+    return attempt.drops_leaves || leaf == compaction->merged
+               ? stack
+               : stack_store_push(compaction->store, stack, leaf);
+}
+
+/* Gives up early if the result would fill more than half of the budget, unless it is the last. */
+static bool rebuild(struct compaction *compaction, struct attempt attempt)
+{
+    struct profile *profile = compaction->profile;
+    clear_stacks(profile);
+    for (size_t node = 1; node < compaction->node_count; node++) {
+        const struct stack_node *old = &compaction->old_nodes[node];
+        struct node_fate *fate = &compaction->fates[node],
+                         *caller = &compaction->fates[old->caller];
+        bool is_common = fate->samples >= attempt.threshold;
+        fate->kept = is_common || fate->is_recent
+                         ? stack_store_push(compaction->store, caller->kept, old->location)
+                         : NO_ID;
+        fate->anchor = is_common ? fate->kept : caller->anchor;
+    }
+    for (size_t i = 0; i < compaction->bucket_count; i++) {
+        const struct bucket *old = &compaction->old_buckets[i];
+        thread_id thread = new_thread(compaction, old->thread, attempt.pools_all_threads);
+        bucket_id id = profile_bucket(profile, old->event, thread,
+                                      new_stack(compaction, old->stack, attempt), old->end);
+        tally_add(&profile->buckets.items[id].total, old->total);
+        compaction->new_buckets[i] = id;
+        if (!attempt.drops_leaves &&
+            compaction->store->nodes.count + profile->buckets.count > compaction->limit / 2)
+            return false;
+    }
+    return true;
+}
+
+static void rebuild_within_budget(struct compaction *compaction)
+{
+    struct attempt attempt = {first_threshold(compaction)};
+    for (int tries = 0; tries < 3; tries++) {
+        if (rebuild(compaction, attempt))
+            return;
+        attempt.threshold = MIN(attempt.threshold, UINT64_MAX / 16) * 16;
+    }
+    attempt.threshold = UINT64_MAX;
+    if (rebuild(compaction, attempt))
+        return;
+    attempt.pools_all_threads = true;
+    if (rebuild(compaction, attempt))
+        return;
+    attempt.drops_leaves = true;
+    rebuild(compaction, attempt);
+}
+
+static void release_unused_threads(struct profile *profile)
+{
+    bool *has_samples = xcalloc(profile->threads.count, sizeof *has_samples);
+    bool *has_threads = xcalloc(profile->processes.count, sizeof *has_threads);
+    vec_for_each (bucket, &profile->buckets)
+        has_samples[bucket->thread] = true;
+    for (thread_id id = 0; id < profile->threads.count; id++) {
+        struct thread *thread = &profile->threads.items[id];
+        if (thread->has_ended && !has_samples[id]) {
+            *thread = (struct thread){.pid = -1, .tid = -1, .name = ""};
+            vec_push(&profile->spare_threads, id);
+        } else if (thread->process) {
+            has_threads[thread->process->id] = true;
+        }
+    }
+    for (size_t id = 0; id < profile->processes.count; id++) {
+        struct process *process = profile->processes.items[id];
+        if (process->has_samples && process->has_exited && !process->live_threads &&
+            !has_threads[id])
+            profile_release_process(profile, process);
+    }
+    free(has_samples);
+    free(has_threads);
+}
+
+static void renumber(struct compaction *compaction)
+{
+    struct profile *profile = compaction->profile;
+    struct sample_log *log = &profile->log;
+    profile->truncated = compaction->fates[compaction->old_truncated].kept;
+    for (uint64_t position = log->begin; position < log->end; position++) {
+        bucket_id *bucket = &log->samples[position & (log->capacity - 1)].bucket;
+        *bucket = compaction->new_buckets[*bucket];
+    }
+    release_unused_threads(profile);
+    profile->compactions++;
+    vec_for_each (observer, &profile->observers)
+        observer->renumbered(observer->context, compaction->new_buckets);
+}
+
+bool profile_compact(struct profile *profile)
+{
+    size_t limit = profile->options.stack_limit;
+    /* What cannot be merged, such as live threads, must not set it off again at once. */
+    if (!limit || size_of(profile) <= MAX(limit, profile->size_after_compaction + limit / 4))
+        return false;
+    struct stack_node *nodes = profile->stacks.nodes.items;
+    struct bucket *buckets = profile->buckets.items;
+    struct compaction compaction = {
+        .profile = profile,
+        .store = &profile->stacks,
+        .limit = limit,
+        .old_nodes = nodes,
+        .old_buckets = buckets,
+        .node_count = profile->stacks.nodes.count,
+        .bucket_count = profile->buckets.count,
+        .old_truncated = profile->truncated,
+        .fates = xcalloc(profile->stacks.nodes.count, sizeof(struct node_fate)),
+        .is_recent_thread = xcalloc(profile->threads.count, sizeof(bool)),
+        .merged = profile_location_of(profile, (struct function){"[merged]", "", CODE_LABEL}),
+        .new_buckets = xcalloc(profile->buckets.count, sizeof(bucket_id)),
+    };
+    for (thread_id id = 0; id < profile->threads.count; id++)
+        if (profile->threads.items[id].tid == -1 && !profile->threads.items[id].process)
+            *u64_map_insert(&compaction.pooled_threads,
+                            (uintptr_t)profile->threads.items[id].name) = (uint64_t)id + 1;
+    profile->stacks.nodes.items = NULL;
+    profile->buckets.items = NULL;
+
+    weigh_nodes(&compaction);
+    protect_recent_samples(&compaction);
+    rebuild_within_budget(&compaction);
+    renumber(&compaction);
+    profile->size_after_compaction = size_of(profile);
+
+    u64_map_free(&compaction.pooled_threads);
+    free(compaction.fates);
+    free(compaction.is_recent_thread);
+    free(compaction.new_buckets);
+    free(nodes);
+    free(buckets);
+    return true;
+}

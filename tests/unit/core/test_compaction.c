@@ -1,0 +1,107 @@
+/* Days of a busy machine, sped up: no waiting, and a budget a hundredth of the real one. */
+#include "base/clock.h"
+#include "core/compaction.h"
+#include "core/health.h"
+#include "core/pipeline.h"
+#include "core/view.h"
+#include "support/unit.h"
+
+#include <stdio.h>
+
+enum { LIMIT = 10000, FUNCTIONS = 64, DEPTH = 12, SAMPLES = 60000, SAMPLES_PER_PROCESS = 10 };
+
+struct run {
+    struct profile *profile;
+    struct pipeline *pipeline;
+    struct frame frames[FUNCTIONS];
+    function_id functions[FUNCTIONS];
+    uint64_t self[FUNCTIONS];
+};
+
+static void start_run(struct run *run)
+{
+    struct profile_options options = {.sample_limit = 4096, .stack_limit = LIMIT};
+    *run = (struct run){.profile = profile_new(&options)};
+    run->pipeline = pipeline_new(run->profile);
+    profile_add_event(run->profile, (struct profile_event){.name = "clock"});
+    for (size_t i = 0; i < FUNCTIONS; i++) {
+        char name[8];
+        snprintf(name, sizeof name, "f%zu", i);
+        location_id location = profile_location_of(run->profile, (struct function){name, "app"});
+        run->frames[i] = run->profile->stacks.frames.items[location];
+        run->functions[i] = names_of(&run->profile->names, location).frames[0].function;
+    }
+}
+
+/* Every stack starts with f0;f1 and is otherwise random. Each exec replaces the one process. */
+static void add_sample(struct run *run, uint64_t number)
+{
+    if (number % SAMPLES_PER_PROCESS == 0)
+        pipeline_apply_comm(run->pipeline, &(struct comm_record){7, 7, true, "cc1"});
+    struct frame frames[DEPTH] = {[DEPTH - 2] = run->frames[1], [DEPTH - 1] = run->frames[0]};
+    for (size_t i = 0; i < DEPTH - 2; i++) {
+        size_t function = 2 + hash_pair(number, i) % (FUNCTIONS - 2);
+        frames[i] = run->frames[function];
+        run->self[function] += i == 0 ? 3 : 0;
+    }
+    struct known_sample sample = {0, 7, 7, 0, (number + 1) * NS_PER_SECOND, 3, frames, DEPTH};
+    pipeline_add_known_sample(run->pipeline, &sample);
+    profile_publish(run->profile, run->profile->log.end);
+}
+
+static void assert_exact_depth(void *context, const struct view_stack *stack)
+{
+    assert_int_equal(stack->count, DEPTH);
+}
+
+static void a_long_run_stays_within_its_budget_and_keeps_its_totals(void **state)
+{
+    struct run run;
+    start_run(&run);
+    struct profile *profile = run.profile;
+    struct view *whole = view_new(profile), *recent = view_new(profile),
+                *frozen = view_new(profile);
+    struct health_monitor *monitor = health_monitor_new(profile);
+    view_configure(recent, &(struct view_options){.span.window = 20 * NS_PER_SECOND}, NULL);
+
+    for (uint64_t number = 0; number < SAMPLES; number++) {
+        add_sample(&run, number);
+        if (number % 50 != 49)
+            continue;
+        profile_compact(profile);
+        view_update(whole);
+        view_update(recent);
+        view_each_stack(recent, assert_exact_depth, NULL);
+        assert_int_equal(health_monitor_update(monitor).samples, number + 1);
+        assert_in_range(profile->stacks.nodes.count + profile->buckets.count, 1, LIMIT);
+        if (number == 99) {
+            view_update(frozen);
+            view_take_baseline(whole);
+        }
+    }
+    assert_true(profile->compactions > 20);
+    assert_in_range(profile->threads.count, 1, 200);
+    assert_in_range(profile->processes.count, 1, 200);
+
+    for (size_t i = 0; i < FUNCTIONS; i++)
+        assert_int_equal(view_function(whole, run.functions[i]).self.weight, run.self[i]);
+    assert_int_equal(view_function(whole, run.functions[1]).total.weight, 3 * SAMPLES);
+    assert_int_equal(view_totals(whole).baseline_shown.samples, 100);
+    assert_int_equal(view_totals(frozen).shown.samples, 100);
+    assert_int_equal(view_totals(recent).shown.samples, 21);
+
+    health_monitor_free(monitor);
+    view_free(whole);
+    view_free(recent);
+    view_free(frozen);
+    pipeline_free(run.pipeline);
+    profile_free(profile);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_long_run_stays_within_its_budget_and_keeps_its_totals),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
