@@ -4,9 +4,9 @@ enum {
     CALL_SIZE_LIMIT = 8,
     ENTRY_SIZE_LIMIT = 256,
     PROLOGUE_REACH = 4096,
-    STEP_LIMIT = 2048, /* instructions in one search */
-    FORK_LIMIT = 48,   /* branches not yet followed */
-    TARGET_LIMIT = 256,
+    STEP_LIMIT = 8192, /* instructions in one search */
+    FORK_LIMIT = 256,  /* branches not yet followed */
+    TARGET_LIMIT = 1024,
     FRAME_SIZE_LIMIT = 1 << 24,
 };
 
@@ -39,6 +39,9 @@ static bool ends_at(const struct code *code, uint64_t address, enum instruction_
 
 bool code_follows_call(const struct code *code, uint64_t address)
 {
+    uint8_t byte;
+    if (!binary_read(code->binary, address - 1, &byte, sizeof byte))
+        return true; /* a debug file stands in for the binary, and has no code to object */
     return ends_at(code, address, INSTRUCTION_CALL) ||
            ends_at(code, address, INSTRUCTION_CALL_INDIRECT);
 }
@@ -82,6 +85,13 @@ bool code_is_entry(const struct code *code, uint64_t entry, uint64_t address)
     return false;
 }
 
+bool code_starts_context(const struct code *code, uint64_t address)
+{
+    struct instruction first;
+    return !code_follows_call(code, address) && decode_at(code, address, &first) &&
+           first.kind == INSTRUCTION_LOSE_SP;
+}
+
 bool code_sets_frame_pointer(const struct code *code, uint64_t address)
 {
     size_t stride = code->machine->instruction_alignment;
@@ -112,6 +122,7 @@ struct path {
     struct place loaded_from[TRACKED_COUNT];
     struct place stored_at[TRACKED_COUNT]; /* where the path itself saved the first value */
     bool has_called, has_lost_link, has_pushed;
+    bool is_lost; /* it loaded one of them from an unknown place */
 };
 
 /* Visits each instruction that can run after a given one, without entering calls. */
@@ -129,7 +140,7 @@ static const struct place NOWHERE = {.base = NO_REGISTER};
 static void search_begin(struct search *search, const struct code *code, uint64_t address)
 {
     search->code = code;
-    search->instruction = (struct instruction){.kind = INSTRUCTION_STOP};
+    search->instruction = (struct instruction){.kind = INSTRUCTION_TRAP};
     search->steps = search->target_count = 0;
     search->fork_count = 1;
     search->path = search->forks[0] = (struct path){.address = address,
@@ -174,6 +185,10 @@ static void move_registers(struct path *path, const struct machine *machine,
                 *stored = place;
             continue;
         }
+        if (place.base == NO_REGISTER) {
+            path->is_lost = true;
+            continue;
+        }
         bool is_own = stored->base == place.base && stored->offset == place.offset;
         path->loaded_from[which] = is_own ? NOWHERE : place;
         if (which == TRACKED_FP)
@@ -192,7 +207,7 @@ static bool search_execute(struct search *search)
 
     if (instruction->kind == INSTRUCTION_JUMP || instruction->kind == INSTRUCTION_BRANCH)
         search_fork(search, path->address + (uint64_t)instruction->distance);
-    if (instruction->kind == INSTRUCTION_STOP || leaves_straight_run(instruction))
+    if (instruction->kind == INSTRUCTION_TRAP || leaves_straight_run(instruction))
         return false;
 
     if (is_call(instruction)) {
@@ -201,6 +216,8 @@ static bool search_execute(struct search *search)
         if (instruction->kind == INSTRUCTION_CALL && instruction->distance == instruction->size &&
             machine->word_size == 4)
             path->sp = place_plus(path->sp, -machine->word_size);
+    } else if (instruction->kind == INSTRUCTION_LOSE_SP) {
+        path->sp = NOWHERE;
     } else if (instruction->kind == INSTRUCTION_FP_FROM_SP) {
         path->fp = place_plus(path->sp, instruction->distance);
     } else if (instruction->kind == INSTRUCTION_SP_FROM_FP) {
@@ -212,7 +229,7 @@ static bool search_execute(struct search *search)
     path->sp = place_plus(path->sp, instruction->sp_change);
     path->has_pushed |= path->sp.offset < 0;
     path->address += instruction->size;
-    return path->sp.base != NO_REGISTER;
+    return true;
 }
 
 static bool search_next(struct search *search)
@@ -321,9 +338,14 @@ bool code_scan_rule(const struct code *code, uint64_t address, bool is_return, s
     struct search search;
     struct path best = {0};
     int64_t best_size = -1;
+    bool is_realigned = false;
     for (search_begin(&search, code, address); search_next(&search);) {
-        if (!search_is_at_exit(&search))
+        if (!search_is_at_exit(&search) || search.path.is_lost)
             continue;
+        if (search.path.sp.base == NO_REGISTER) {
+            is_realigned |= search.path.loaded_from[TRACKED_FP].base == code->machine->fp;
+            continue;
+        }
         bool is_stub = !is_return && drop_lazy_binding_words(&search);
         int64_t size = frame_size_at_exit(&search, address, is_return);
         if (size <= best_size)
@@ -334,9 +356,13 @@ bool code_scan_rule(const struct code *code, uint64_t address, bool is_return, s
         if (is_stub || !best.has_called || best.sp.offset > 0)
             break;
     }
-    if (best_size >= 0)
+    if (best_size >= 0) {
         rule_from_path(&best, code->machine, best_size, rule);
-    return best_size >= 0;
+    } else if (is_realigned) {
+        rule_use_frame_pointer(rule, code->machine);
+        rule->loses_sp = true;
+    }
+    return rule->kind != RULE_NONE;
 }
 
 /* Both of glibc's starters end in a tight loop around the exit system call. */

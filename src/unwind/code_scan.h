@@ -19,6 +19,9 @@ const struct signal_return *code_signal_return(const struct code *code, uint64_t
 /* Whether the address lies in the straight run of instructions from the binary's entry point. */
 bool code_is_entry(const struct code *code, uint64_t entry, uint64_t address);
 
+/* Whether this is the return address that makecontext() plants below a coroutine. */
+bool code_starts_context(const struct code *code, uint64_t address);
+
 /* Follows the function to a return, and fills a zeroed rule from what it undoes on the way. */
 bool code_scan_rule(const struct code *code, uint64_t address, bool is_return, struct rule *rule);
 

@@ -7,6 +7,13 @@ static bool starts_scheduler_stack(const struct go_function *function)
            strcmp(function->name, "runtime.morestack") == 0;
 }
 
+/* A signal handler makes it look as if the interrupted instruction had called these. */
+static bool is_injected(const struct go_function *function)
+{
+    return strcmp(function->name, "runtime.asyncPreempt") == 0 ||
+           strcmp(function->name, "runtime.sigpanic") == 0;
+}
+
 /* The return address lies above the frame, and on x86-64 the caller's fp at the frame's top. */
 static void use_x86_frame(struct rule *rule, const struct machine *machine, int32_t size)
 {
@@ -39,7 +46,7 @@ bool go_find_rule(const struct go_table *table, const struct machine *machine, u
     } else if (function.switches_stack) {
         rule_use_frame_pointer(rule, machine);
     } else {
-        rule->kind = RULE_EXACT;
+        rule->kind = is_injected(&function) ? RULE_SIGNAL : RULE_EXACT;
         (machine_has_link(machine) ? use_arm_frame : use_x86_frame)(rule, machine, size);
         if (rule->has_frame_record)
             rule_save(rule, machine->fp,

@@ -9,7 +9,8 @@ enum { INSTRUCTION_SIZE_LIMIT = 15 };
 
 enum instruction_kind {
     INSTRUCTION_PLAIN,
-    INSTRUCTION_STOP, /* a trap, or a change of the stack pointer that cannot be followed */
+    INSTRUCTION_TRAP,
+    INSTRUCTION_LOSE_SP, /* sets it to something that cannot be followed */
     INSTRUCTION_RETURN,
     INSTRUCTION_CALL, /* to `distance` from its own start, as are jumps and branches */
     INSTRUCTION_CALL_INDIRECT,

@@ -16,6 +16,8 @@ struct signal_return {
     size_t count;
 };
 
+struct rule;
+
 struct machine {
     enum arch arch;
     uint8_t word_size;
@@ -32,6 +34,13 @@ struct machine {
 
     /* False if the bytes are cut short, or are no instruction that ptop knows the size of. */
     bool (*decode)(const uint8_t *bytes, size_t size, struct instruction *instruction);
+
+    /*
+     * Optional, for a vDSO that is not at hand: fills a zeroed rule if the stack shows that the
+     * frame is one of those that keep no frame pointer.
+     */
+    bool (*recognise_vdso_frame)(const struct stack_dump *stack, uint64_t sp, bool is_return,
+                                 struct rule *rule);
 
     /* The bits of a code pointer that are its address and not a signature, given some sp. */
     uint64_t (*address_mask)(uint64_t sp);

@@ -12,6 +12,8 @@ void rule_use_frame_pointer(struct rule *rule, const struct machine *machine)
 {
     rule->kind = RULE_FRAME_POINTER;
     rule->has_frame_record = true;
+    /* With a link register, the frame record can lie anywhere in its frame. */
+    rule->loses_sp = machine_has_link(machine);
     rule->cfa = recovery_value(machine->fp, 2 * machine->word_size);
     rule->return_address = recovery_stored(machine->fp, machine->word_size);
     rule_save(rule, machine->fp, recovery_stored(machine->fp, 0));

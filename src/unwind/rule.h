@@ -28,7 +28,8 @@ struct rule {
     enum rule_kind kind;
     bool has_frame_record; /* fp points at the caller's fp and this frame's return address */
     bool follows_call;     /* the address is one that a call could return to */
-    uint16_t saved_count;
+    bool loses_sp;         /* `cfa` is only a lower bound */
+    uint8_t saved_count;
     struct recovery cfa, return_address;
     struct recovery saved[REGISTER_COUNT]; /* a stored rule ends after `saved_count` of them */
 };

@@ -12,6 +12,7 @@
 
 struct rule_table {
     struct u64_map by_offset; /* twice the offset, plus one for a return address */
+    struct u64_map scanned;   /* likewise */
     struct u64_map thread_starts;
     struct code code;
     struct cfi *cfi;
@@ -47,6 +48,7 @@ void rule_table_free(struct rule_table *table)
     if (!table)
         return;
     u64_map_free(&table->by_offset);
+    u64_map_free(&table->scanned);
     u64_map_free(&table->thread_starts);
     cfi_close(table->cfi);
     arena_free(&table->arena);
@@ -83,6 +85,10 @@ static void make_rule(struct rule_table *table, uint64_t address, bool is_return
     const struct signal_return *layout = code_signal_return(&table->code, address);
     if (layout) {
         rule_use_signal_context(rule, table->code.machine, layout);
+        return;
+    }
+    if (is_return && code_starts_context(&table->code, address)) {
+        rule->kind = RULE_OUTERMOST;
         return;
     }
     /* A call can be a function's last instruction, so its return address can be in the next. */
@@ -134,6 +140,19 @@ const struct rule *rule_table_find(struct rule_table *table, uint64_t offset, bo
 {
     const struct rule *rule = u64_map_get_pointer(&table->by_offset, 2 * offset + is_return);
     return rule ? rule : add_rule(table, offset, is_return);
+}
+
+const struct rule *rule_table_find_scanned(struct rule_table *table, uint64_t offset,
+                                           bool is_return)
+{
+    uint64_t *stored = u64_map_insert(&table->scanned, 2 * offset + is_return), address;
+    if (!*stored) {
+        struct rule rule = {0};
+        if (offset_to_address(table, offset, is_return, &address))
+            code_scan_rule(&table->code, address, is_return, &rule);
+        *stored = (uintptr_t)intern_rule(table, &rule);
+    }
+    return (const struct rule *)(uintptr_t)*stored;
 }
 
 bool rule_table_starts_thread(struct rule_table *table, uint64_t offset)

@@ -16,5 +16,9 @@ const struct binary *rule_table_binary(const struct rule_table *table);
 /* The rule at a file offset. Never NULL; it lasts as long as the table. */
 const struct rule *rule_table_find(struct rule_table *table, uint64_t offset, bool is_return);
 
+/* The same from the instructions alone, whatever the tables say. */
+const struct rule *rule_table_find_scanned(struct rule_table *table, uint64_t offset,
+                                           bool is_return);
+
 /* Whether this return address is in the C library's caller of main or of a thread's function. */
 bool rule_table_starts_thread(struct rule_table *table, uint64_t offset);

@@ -147,7 +147,7 @@ size_t second_opinion_unwind(struct second_opinion *opinion, const struct walk *
         if (unw_get_reg(&cursor, UNW_REG_IP, &pc) < 0)
             break;
         walk_enter(&probe, pc, count && probe.rule->kind != RULE_SIGNAL);
-        if (probe.is_return && !walk_is_plausible(&probe))
+        if (!walk_is_plausible(&probe))
             break;
         pcs[count++] = walk_pc(&probe);
         if (probe.rule->kind == RULE_OUTERMOST)

@@ -32,15 +32,17 @@ void walk_enter(struct walk *walk, uint64_t pc, bool is_return)
     walk->is_return = is_return;
     if (region->kind == REGION_BINARY)
         walk->rule = rule_table_find(region->rules, walk_offset(walk), is_return);
+    else if (region->kind == REGION_GENERATED || region->kind == REGION_UNSEEN_VDSO)
+        walk->rule = &walk->frame_pointer_rule;
     else
-        walk->rule = region->kind == REGION_GENERATED ? &walk->frame_pointer_rule : &NO_RULE;
+        walk->rule = &NO_RULE;
 }
 
 bool walk_is_plausible(const struct walk *walk)
 {
     if (walk->region.kind != REGION_BINARY)
         return walk->region.kind != REGION_UNMAPPED;
-    return walk->rule->follows_call || walk->rule->kind == RULE_SIGNAL ||
+    return !walk->is_return || walk->rule->follows_call || walk->rule->kind == RULE_SIGNAL ||
            walk->rule->kind == RULE_OUTERMOST;
 }
 
@@ -106,6 +108,11 @@ static bool is_progress(const struct walk *walk, uint64_t cfa)
     return cfa > sp || (cfa == sp && !walk->is_return);
 }
 
+static bool is_exact(const struct rule *rule)
+{
+    return rule->kind == RULE_EXACT || rule->kind == RULE_SIGNAL;
+}
+
 /* The values that a step changes. */
 struct restored {
     uint64_t known;
@@ -117,9 +124,8 @@ static void restore_registers(struct walk *walk, uint64_t cfa, struct restored *
     const struct machine *machine = walk->machine;
     const struct rule *rule = walk->rule;
     const struct registers *registers = &walk->registers;
-    bool is_exact = rule->kind == RULE_EXACT || rule->kind == RULE_SIGNAL;
     uint64_t known =
-        registers->known & (is_exact ? machine->callee_saved : REGISTER_BIT(machine->fp));
+        registers->known & (is_exact(rule) ? machine->callee_saved : REGISTER_BIT(machine->fp));
 
     for (size_t i = 0; i < rule->saved_count; i++) {
         unsigned target = rule->saved[i].target;
@@ -133,8 +139,7 @@ static void restore_registers(struct walk *walk, uint64_t cfa, struct restored *
         if (step != STEP_OUTSIDE_DUMP || walk->is_return || walk->unreadable >= walk->stack.start)
             known &= ~REGISTER_BIT(target);
     }
-    /* With a link register, the frame record can lie anywhere in its frame. */
-    if (rule->kind != RULE_FRAME_POINTER || !machine_has_link(machine))
+    if (!rule->loses_sp)
         known |= REGISTER_BIT(machine->sp);
     restored->known = known | REGISTER_BIT(REGISTER_PC);
 }
@@ -147,11 +152,10 @@ static enum step enter_caller(struct walk *walk, uint64_t cfa, uint64_t return_a
 
     uint64_t pc = walk_pc(walk);
     bool was_return = walk->is_return;
-    bool is_exact = rule->kind == RULE_EXACT || rule->kind == RULE_SIGNAL;
     walk_enter(walk, return_address, rule->kind != RULE_SIGNAL);
-    if (is_exact ? walk->region.kind == REGION_UNMAPPED : !walk_is_plausible(walk)) {
+    if (!walk_is_plausible(walk)) {
         walk_enter(walk, pc, was_return);
-        return is_exact ? STEP_BAD_ADDRESS : STEP_NO_RULE;
+        return is_exact(rule) ? STEP_BAD_ADDRESS : STEP_NO_RULE;
     }
     walk->registers.known = restored.known;
     walk->registers.values[walk->machine->sp] = cfa;
@@ -169,12 +173,9 @@ static enum step step_without_rule(const struct walk *walk)
     return walk->region.kind == REGION_NO_BINARY ? STEP_NO_BINARY : STEP_NO_RULE;
 }
 
-enum step walk_step(struct walk *walk)
+static enum step apply_rule(struct walk *walk)
 {
     const struct rule *rule = walk->rule;
-    if (rule->kind == RULE_NONE || rule->kind == RULE_OUTERMOST)
-        return step_without_rule(walk);
-
     uint64_t cfa, return_address;
     enum step step = find_cfa(walk, &cfa);
     if (step != STEP_TAKEN)
@@ -183,4 +184,44 @@ enum step walk_step(struct walk *walk)
         return STEP_NO_RULE;
     step = recover(walk, &rule->return_address, cfa, &return_address);
     return step == STEP_TAKEN ? enter_caller(walk, cfa, return_address) : step;
+}
+
+static bool try_rule(struct walk *walk, const struct rule *rule)
+{
+    const struct rule *usual = walk->rule;
+    walk->rule = rule;
+    if (apply_rule(walk) == STEP_TAKEN)
+        return true;
+    walk->rule = usual;
+    return false;
+}
+
+static bool try_vdso_frame(struct walk *walk)
+{
+    const struct machine *machine = walk->machine;
+    struct rule rule = {0};
+    return machine->recognise_vdso_frame &&
+           machine->recognise_vdso_frame(&walk->stack, walk->registers.values[machine->sp],
+                                         walk->is_return, &rule) &&
+           try_rule(walk, &rule);
+}
+
+/* CFI that was written by hand is sometimes wrong. */
+static bool try_reading_code(struct walk *walk)
+{
+    if (walk->rule->kind != RULE_EXACT)
+        return false;
+    const struct rule *rule =
+        rule_table_find_scanned(walk->region.rules, walk_offset(walk), walk->is_return);
+    return rule->kind == RULE_SCANNED && try_rule(walk, rule);
+}
+
+enum step walk_step(struct walk *walk)
+{
+    if (walk->rule->kind == RULE_NONE || walk->rule->kind == RULE_OUTERMOST)
+        return step_without_rule(walk);
+    if (walk->region.kind == REGION_UNSEEN_VDSO && try_vdso_frame(walk))
+        return STEP_TAKEN;
+    enum step step = apply_rule(walk);
+    return step == STEP_BAD_ADDRESS && try_reading_code(walk) ? STEP_TAKEN : step;
 }

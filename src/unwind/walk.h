@@ -10,8 +10,9 @@
 enum region_kind {
     REGION_UNMAPPED,
     REGION_BINARY,
-    REGION_NO_BINARY, /* mapped from a file that is not at hand */
-    REGION_GENERATED, /* JIT code and the like */
+    REGION_NO_BINARY,   /* mapped from a file that is not at hand */
+    REGION_UNSEEN_VDSO, /* not at hand either, but known to keep frame pointers */
+    REGION_GENERATED,   /* JIT code and the like */
 };
 
 /* One executable mapping. */
@@ -69,7 +70,10 @@ enum step walk_step(struct walk *walk);
 /* Makes `pc` the current frame, and looks its region and rule up. The other registers stay. */
 void walk_enter(struct walk *walk, uint64_t pc, bool is_return);
 
-/* Whether a return address that no exact rule vouches for can be one, as far as the code tells. */
+/*
+ * Whether the current frame is in code and, if it is a return address, follows a call. Even exact
+ * rules find others: the C++ runtime rewrites return addresses just before it lands in a handler.
+ */
 bool walk_is_plausible(const struct walk *walk);
 
 static inline uint64_t walk_pc(const struct walk *walk)

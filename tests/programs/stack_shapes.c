@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #ifdef __clang__
@@ -109,6 +110,19 @@ FRAME static void interrupted(int flags)
     NO_TAIL_CALL();
 }
 
+#ifdef __GLIBC__
+FRAME static void run_coroutine(void)
+{
+    static char stack[1 << 16];
+    static ucontext_t coroutine, caller;
+    getcontext(&coroutine);
+    coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    coroutine.uc_link = &caller;
+    makecontext(&coroutine, plain, 0);
+    swapcontext(&caller, &coroutine);
+}
+#endif
+
 FRAME static void *in_thread(void *unused)
 {
     plain();
@@ -166,6 +180,10 @@ int main(int count, char **words)
         interrupted(0);
     else if (!strcmp(shape, "alternate-stack"))
         interrupted(SA_ONSTACK);
+#ifdef __GLIBC__
+    else if (!strcmp(shape, "coroutine"))
+        run_coroutine();
+#endif
     else if (!strcmp(shape, "recursion"))
         recurse(depth);
     else if (!strcmp(shape, "staircase"))

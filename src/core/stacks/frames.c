@@ -33,7 +33,9 @@ static struct code_region find_region(void *context, uint64_t address)
                                  mapping->file_offset};
     if (module->kind == MODULE_FILE || module->kind == MODULE_VDSO) {
         region.rules = rules_of(frames, module);
-        region.kind = region.rules ? REGION_BINARY : REGION_NO_BINARY;
+        enum region_kind unseen =
+            module->kind == MODULE_VDSO ? REGION_UNSEEN_VDSO : REGION_NO_BINARY;
+        region.kind = region.rules ? REGION_BINARY : unseen;
     }
     return region;
 }

@@ -6,7 +6,8 @@
 enum {
     SMALLEST_DWARF_DUMP = 1024, /* a smaller one only mends the start of a frame-pointer chain */
     LARGEST_DUMP = 65528,
-    OTHER_STACK_DISTANCE = 1 << 20, /* an address this far up, or any way down, is on another stack */
+    OTHER_STACK_DISTANCE =
+        1 << 20, /* an address this far up, or any way down, is on another stack */
 
     /* A retry costs as much as a hundred samples, so only one sample in so many gets one. */
     RETRY_COST = 512,

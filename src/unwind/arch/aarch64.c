@@ -38,12 +38,12 @@ static bool decode_flow(uint32_t word, struct instruction *instruction)
     } else if ((word & 0xfe9f0000) == 0xd61f0000) { /* br, blr, ret, signed or not */
         static const enum instruction_kind kinds[] = {INSTRUCTION_JUMP_INDIRECT,
                                                       INSTRUCTION_CALL_INDIRECT, INSTRUCTION_RETURN,
-                                                      INSTRUCTION_STOP};
+                                                      INSTRUCTION_TRAP};
         instruction->kind = kinds[field(word, 21, 2)];
         if (instruction->kind == INSTRUCTION_JUMP_INDIRECT && field(word, 5, 5) == X17)
             instruction->kind = INSTRUCTION_JUMP_IMPORTED;
     } else if ((word & 0xff000000) == 0xd4000000 || word >> 16 == 0) { /* svc, brk, udf */
-        instruction->kind = word == 0xd4000001 ? INSTRUCTION_SYSTEM_CALL : INSTRUCTION_STOP;
+        instruction->kind = word == 0xd4000001 ? INSTRUCTION_SYSTEM_CALL : INSTRUCTION_TRAP;
     }
     return instruction->kind != INSTRUCTION_PLAIN;
 }
@@ -56,7 +56,7 @@ static void decode_add(uint32_t word, struct instruction *instruction)
     if (target == SP && source == SP)
         instruction->sp_change = instruction->distance;
     else if (target == SP)
-        instruction->kind = source == FP ? INSTRUCTION_SP_FROM_FP : INSTRUCTION_STOP;
+        instruction->kind = source == FP ? INSTRUCTION_SP_FROM_FP : INSTRUCTION_LOSE_SP;
     else if (target == FP && source == SP)
         instruction->kind = INSTRUCTION_FP_FROM_SP;
 }
@@ -102,7 +102,7 @@ static bool decode(const uint8_t *bytes, size_t size, struct instruction *instru
     if ((word & 0xbf800000) == 0x91000000)
         decode_add(word, instruction);
     else if ((word & 0xbfe0001f) == 0x8b20001f || (word & 0xff80001f) == 0x9200001f)
-        instruction->kind = INSTRUCTION_STOP; /* sp plus a register, or sp aligned */
+        instruction->kind = INSTRUCTION_LOSE_SP; /* sp plus a register, or sp aligned */
     else if (field(word, 5, 5) == SP)
         decode_stack_access(word, instruction);
     return true;

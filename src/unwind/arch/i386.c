@@ -1,6 +1,6 @@
 #include "base/alloc.h"
 #include "unwind/arch/x86_decode.h"
-#include "unwind/machine.h"
+#include "unwind/rule.h"
 
 enum { EAX, ECX, EDX, EBX, ESP, EBP, ESI, EDI };
 enum { EIP = REGISTER_PC, SKIP = NO_REGISTER };
@@ -25,6 +25,34 @@ static bool decode(const uint8_t *bytes, size_t size, struct instruction *instru
     return x86_decode(&mode, bytes, size, instruction);
 }
 
+static bool holds(const struct stack_dump *stack, uint64_t address, uint64_t expected)
+{
+    uint64_t word;
+    return stack_dump_read(stack, address, &word) && (uint16_t)word == (uint16_t)expected;
+}
+
+/* Only a running 32-bit process has this vDSO, so a recording of one comes without it. */
+static bool recognise_vdso_frame(const struct stack_dump *stack, uint64_t sp, bool is_return,
+                                 struct rule *rule)
+{
+    enum { CS_IN_SIGCONTEXT = 60, USER32_CS = 0x23, SAVED_FOR_SYSTEM_CALL = 12 };
+    if (!is_return) {
+        /* __kernel_vsyscall pushes ecx, edx and ebp, and enters the kernel. */
+        rule->kind = RULE_SCANNED;
+        rule->cfa = recovery_value(ESP, SAVED_FOR_SYSTEM_CALL + 4);
+        rule->return_address = recovery_stored(ESP, SAVED_FOR_SYSTEM_CALL);
+        rule_save(rule, EBP, recovery_stored(ESP, 0));
+        return true;
+    }
+    for (size_t i = 0; i < ARRAY_COUNT(SIGNAL_RETURNS); i++) {
+        if (holds(stack, sp + (uint64_t)SIGNAL_RETURNS[i].offset + CS_IN_SIGCONTEXT, USER32_CS)) {
+            rule_use_signal_context(rule, &machine_i386, &SIGNAL_RETURNS[i]);
+            return true;
+        }
+    }
+    return false;
+}
+
 static uint64_t address_mask(uint64_t sp)
 {
     return UINT32_MAX;
@@ -44,5 +72,6 @@ const struct machine machine_i386 = {
     .signal_returns = SIGNAL_RETURNS,
     .signal_return_count = ARRAY_COUNT(SIGNAL_RETURNS),
     .decode = decode,
+    .recognise_vdso_frame = recognise_vdso_frame,
     .address_mask = address_mask,
 };

@@ -186,7 +186,7 @@ static enum instruction_kind flow_kind(const struct encoding *code)
     case 0xcc:  /* int3 */
     case 0xf4:  /* hlt */
     case 0x10b: /* ud2 */
-        return INSTRUCTION_STOP;
+        return INSTRUCTION_TRAP;
     case 0xff:
         return indirect_kind(code);
     default:
@@ -197,7 +197,7 @@ static enum instruction_kind flow_kind(const struct encoding *code)
 static void set_move(const struct encoding *code, enum instruction_kind kind, uint8_t encoded,
                      int64_t distance, struct instruction *instruction)
 {
-    instruction->kind = encoded == ENCODED_SP ? INSTRUCTION_STOP : kind;
+    instruction->kind = encoded == ENCODED_SP ? INSTRUCTION_LOSE_SP : kind;
     instruction->moved[instruction->moved_count++] = code->mode->registers[encoded];
     instruction->distance = distance;
 }
@@ -210,7 +210,7 @@ static void set_copy(uint8_t target, uint8_t source, int64_t distance,
     if (target == ENCODED_SP && source == ENCODED_SP)
         instruction->sp_change = distance;
     else if (target == ENCODED_SP)
-        instruction->kind = source == ENCODED_BP ? INSTRUCTION_SP_FROM_FP : INSTRUCTION_STOP;
+        instruction->kind = source == ENCODED_BP ? INSTRUCTION_SP_FROM_FP : INSTRUCTION_LOSE_SP;
     else if (target == ENCODED_BP && source == ENCODED_SP)
         instruction->kind = INSTRUCTION_FP_FROM_SP;
 }
@@ -223,7 +223,7 @@ static void set_arithmetic(const struct encoding *code, struct instruction *inst
     if (code->extension == ADD || code->extension == SUB)
         instruction->sp_change = code->extension == ADD ? code->immediate : -code->immediate;
     else
-        instruction->kind = INSTRUCTION_STOP;
+        instruction->kind = INSTRUCTION_LOSE_SP;
 }
 
 static void set_stack_effect(const struct encoding *code, struct instruction *instruction)

@@ -42,7 +42,8 @@ void stage_open(struct stage *stage, enum arch arch, const char *assembly)
     struct module *program = profile_module(profile, MODULE_FILE, stage->path, NULL);
     program->binary = binary_open(stage->path, NULL, NULL);
     program->open_tried = true;
-    process_map(stage->process, (struct mapping){CODE, CODE + MAPPING_SIZE, TEXT_OFFSET, 0, program});
+    process_map(stage->process,
+                (struct mapping){CODE, CODE + MAPPING_SIZE, TEXT_OFFSET, 0, program});
     process_map(stage->process,
                 (struct mapping){JIT, JIT + MAPPING_SIZE, JIT, 0,
                                  profile_module(profile, MODULE_ANONYMOUS, "//anon", NULL)});

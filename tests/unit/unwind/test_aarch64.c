@@ -29,9 +29,10 @@ static struct stage stage;
 
 static void a_leaf_returns_through_the_link_register(void)
 {
-    stage_expect(&stage,
-                 (struct staged_sample){IN_LEAF, STACK, IN_SIGNS, .stack = WORDS(0, IN_START | SIGNATURE)},
-                 STACK_WHOLE, WORDS(IN_LEAF, IN_SIGNS, IN_START));
+    stage_expect(
+        &stage,
+        (struct staged_sample){IN_LEAF, STACK, IN_SIGNS, .stack = WORDS(0, IN_START | SIGNATURE)},
+        STACK_WHOLE, WORDS(IN_LEAF, IN_SIGNS, IN_START));
 }
 
 static void code_without_cfi_is_read(void)
@@ -40,27 +41,29 @@ static void code_without_cfi_is_read(void)
                  (struct staged_sample){IN_LEAF, 0, IN_NO_CFI,
                                         .stack = WORDS(0, 0, IN_SIGNS, 0, 0, IN_START)},
                  STACK_WHOLE, WORDS(IN_LEAF, IN_NO_CFI, IN_SIGNS, IN_START));
-    stage_expect(&stage, (struct staged_sample){AT_NO_CFI, 0, IN_SIGNS, .stack = WORDS(0, IN_START)},
+    stage_expect(&stage,
+                 (struct staged_sample){AT_NO_CFI, 0, IN_SIGNS, .stack = WORDS(0, IN_START)},
                  STACK_WHOLE, WORDS(AT_NO_CFI, IN_SIGNS, IN_START));
 }
 
 /* The record lies at the bottom of its frame, so it does not give the caller's stack pointer. */
 static void cfi_resumes_above_generated_code(void)
 {
-    stage_expect(&stage,
-                 (struct staged_sample){JIT, STACK,
-                                        .stack = WORDS(STACK + 32, IN_SIGNS, 1, 2, 0, IN_START)},
-                 STACK_WHOLE, WORDS(JIT, IN_SIGNS, IN_START));
+    stage_expect(
+        &stage,
+        (struct staged_sample){JIT, STACK, .stack = WORDS(STACK + 32, IN_SIGNS, 1, 2, 0, IN_START)},
+        STACK_WHOLE, WORDS(JIT, IN_SIGNS, IN_START));
 }
 
 static void a_signal_frame_leads_to_the_interrupted_leaf(void)
 {
     enum { X0 = (128 + 184) / 8, INTERRUPTED = 100 };
-    stage_expect(&stage,
-                 (struct staged_sample){IN_LEAF, 0, SIGRETURN,
-                                        .stack = WORDS([X0 + 30] = IN_SIGNS, STACK + 8 * INTERRUPTED,
-                                                       IN_LEAF + 4, [INTERRUPTED + 1] = IN_START)},
-                 STACK_WHOLE, WORDS(IN_LEAF, SIGRETURN, IN_LEAF + 4, IN_SIGNS, IN_START));
+    stage_expect(
+        &stage,
+        (struct staged_sample){IN_LEAF, 0, SIGRETURN,
+                               .stack = WORDS([X0 + 30] = IN_SIGNS, STACK + 8 * INTERRUPTED,
+                                              IN_LEAF + 4, [INTERRUPTED + 1] = IN_START)},
+        STACK_WHOLE, WORDS(IN_LEAF, SIGRETURN, IN_LEAF + 4, IN_SIGNS, IN_START));
 }
 
 static void a_frame_pointer_chain_gains_the_leafs_caller(void)

@@ -81,8 +81,9 @@ static int add_object(struct dl_phdr_info *object, size_t size, void *context)
         const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
         uint64_t start = object->dlpi_addr + segment->p_vaddr;
         if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X))
-            vec_push(&regions, (struct code_region){REGION_BINARY, 0, start, start + segment->p_memsz,
-                                                    segment->p_offset, rule_table_new(binary)});
+            vec_push(&regions,
+                     (struct code_region){REGION_BINARY, 0, start, start + segment->p_memsz,
+                                          segment->p_offset, rule_table_new(binary)});
     }
     return 0;
 }

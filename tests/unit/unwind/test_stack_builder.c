@@ -58,16 +58,18 @@ static void open_stage(void)
 static void kernel_and_user_frames_join(void **state)
 {
     open_stage();
-    stage_expect(&stage,
-                 SAMPLE(IN_LEAF, .stack = WORDS(IN_NO_CFI, 0, IN_FRAMELESS, 0, IN_START),
-                        .is_in_kernel = true, .chain = WORDS(PERF_CONTEXT_KERNEL, KERNEL, KERNEL + 9)),
-                 STACK_WHOLE, WORDS(KERNEL, KERNEL + 9, IN_LEAF, IN_NO_CFI, IN_FRAMELESS, IN_START));
+    stage_expect(
+        &stage,
+        SAMPLE(IN_LEAF, .stack = WORDS(IN_NO_CFI, 0, IN_FRAMELESS, 0, IN_START),
+               .is_in_kernel = true, .chain = WORDS(PERF_CONTEXT_KERNEL, KERNEL, KERNEL + 9)),
+        STACK_WHOLE, WORDS(KERNEL, KERNEL + 9, IN_LEAF, IN_NO_CFI, IN_FRAMELESS, IN_START));
 }
 
 static void garbage_is_never_a_frame(void **state)
 {
     open_stage();
-    stage_expect(&stage, SAMPLE(IN_LEAF, .stack = WORDS(GARBAGE)), STACK_BAD_ADDRESS, WORDS(IN_LEAF));
+    stage_expect(&stage, SAMPLE(IN_LEAF, .stack = WORDS(GARBAGE)), STACK_BAD_ADDRESS,
+                 WORDS(IN_LEAF));
     /* An address in the code, but one that no call returns to. */
     stage_expect(&stage, SAMPLE(JIT, STACK, .stack = WORDS(0, IN_LEAF + 1)), STACK_NO_UNWIND_INFO,
                  WORDS(JIT));
@@ -170,12 +172,14 @@ static void the_lbr_follows_the_sampled_address(void **state)
 {
     open_stage();
     struct words chain = WORDS(PERF_CONTEXT_KERNEL, KERNEL, USER, IN_LEAF + 1, GARBAGE);
-    stage_expect(&stage,
-                 SAMPLE(.is_in_kernel = true, .chain = chain, .branch_sources = WORDS(IN_FRAMED - 5, CODE)),
-                 STACK_WHOLE, WORDS(KERNEL, IN_LEAF + 1, IN_FRAMED - 5, CODE));
-    stage_expect(&stage,
-                 SAMPLE(.is_in_kernel = true, .chain = chain, .branch_sources = WORDS(IN_FRAMED - 5)),
-                 STACK_TOO_DEEP, WORDS(KERNEL, IN_LEAF + 1, IN_FRAMED - 5));
+    stage_expect(
+        &stage,
+        SAMPLE(.is_in_kernel = true, .chain = chain, .branch_sources = WORDS(IN_FRAMED - 5, CODE)),
+        STACK_WHOLE, WORDS(KERNEL, IN_LEAF + 1, IN_FRAMED - 5, CODE));
+    stage_expect(
+        &stage,
+        SAMPLE(.is_in_kernel = true, .chain = chain, .branch_sources = WORDS(IN_FRAMED - 5)),
+        STACK_TOO_DEEP, WORDS(KERNEL, IN_LEAF + 1, IN_FRAMED - 5));
 }
 
 static void only_a_kernel_thread_is_whole_without_user_frames(void **state)
