@@ -4,6 +4,7 @@
 
 enum {
     SIGHTINGS_NEEDED = 16,
+    SIGHTING_LIFETIME = 256, /* samples; the program may have moved on to another caller unseen */
     IDLE_SAMPLE_LIMIT = 4096, /* a thread is forgotten after so many stacks that needed no help */
     LINK_LIMIT = 1 << 18,     /* over all threads */
 };
@@ -13,6 +14,7 @@ enum {
 struct link {
     struct placed_frame callee;
     uint32_t caller;
+    uint32_t last_sighting; /* by the thread's `sample_count` */
     uint16_t sightings; /* up to SIGHTINGS_NEEDED */
     bool is_disputed;
 };
@@ -21,7 +23,7 @@ struct thread_memory {
     const struct process *process;
     VEC(struct link) links;
     struct id_index index;
-    size_t idle_samples;
+    uint32_t sample_count, idle_samples;
 };
 
 static void free_thread(struct stack_memory *memory, struct thread_memory *thread)
@@ -94,6 +96,7 @@ static uint32_t note_link(struct stack_memory *memory, struct thread_memory *thr
     if (caller != NO_ID) {
         link->is_disputed |= link->sightings && link->caller != caller;
         link->caller = caller;
+        link->last_sighting = thread->sample_count;
         if (link->sightings < SIGHTINGS_NEEDED)
             link->sightings++;
     }
@@ -123,8 +126,11 @@ static struct thread_memory *thread_to_teach(struct stack_memory *memory,
 void stack_memory_learn(struct stack_memory *memory, const struct walked_stack *stack)
 {
     struct thread_memory *thread = thread_to_teach(memory, stack);
+    if (!thread)
+        return;
+    thread->sample_count++;
     uint32_t caller = stack->is_whole ? NO_CALLER : NO_ID;
-    for (size_t i = stack->count; thread && i-- > 0;)
+    for (size_t i = stack->count; i-- > 0;)
         caller = note_link(memory, thread, &stack->frames[i], caller);
 }
 
@@ -140,7 +146,7 @@ bool stack_memory_complete(const struct stack_memory *memory, const struct walke
     uint32_t id = find_link(thread, &stack->frames[stack->count - 1]);
     while (id != NO_ID && !frames_are_full(frames)) {
         const struct link *link = &thread->links.items[id];
-        if (link->is_disputed || link->sightings < SIGHTINGS_NEEDED)
+        if (link->is_disputed || link->sightings < SIGHTINGS_NEEDED || thread->sample_count - link->last_sighting > SIGHTING_LIFETIME)
             break;
         id = link->caller;
         if (id == NO_CALLER)

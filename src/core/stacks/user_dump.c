@@ -67,14 +67,17 @@ static struct walked_stack walked_stack(const struct attempt *attempt, enum step
 
 static enum stack_end why_outside_dump(const struct attempt *attempt)
 {
-    if (!attempt->dump->sample->stack_size)
+    const struct sample_record *sample = attempt->dump->sample;
+    if (!sample->stack_size)
         return STACK_NO_USER_STATE;
     if (!attempt->is_dwarf)
         return STACK_NO_FRAME_POINTER;
     if (attempt->walk.rule->kind == RULE_FRAME_POINTER && !attempt->dump->was_too_small)
         return STACK_NO_UNWIND_INFO;
-    bool is_elsewhere = attempt->walk.unreadable - attempt->walk.stack.start > OTHER_STACK_DISTANCE;
-    return is_elsewhere ? STACK_OTHER_STACK : STACK_DUMP_TOO_SMALL;
+    if (attempt->walk.unreadable - attempt->walk.stack.start > OTHER_STACK_DISTANCE)
+        return STACK_OTHER_STACK;
+    /* The kernel stops copying at a page that is not in memory, and no larger dump helps. */
+    return sample->stack_size < sample->stack_requested ? STACK_NO_USER_STATE : STACK_DUMP_TOO_SMALL;
 }
 
 static bool join_earlier_stacks(struct attempt *attempt, size_t walked_count)

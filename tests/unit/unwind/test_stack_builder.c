@@ -158,6 +158,18 @@ static void earlier_stacks_continue_a_dump_until_they_disagree(void **state)
     stage_expect(&stage, cut, STACK_DUMP_TOO_SMALL, WORDS(IN_LEAF, IN_LARGE));
 }
 
+static void what_was_not_seen_lately_is_not_joined(void **state)
+{
+    open_stage();
+    struct staged_sample cut = SAMPLE(IN_LEAF, .stack = WORDS(IN_LARGE));
+    stage_build(&stage, cut);
+    show_callers(IN_START, ENOUGH_SIGHTINGS);
+    int joined = 0;
+    for (int i = 0; i < 1000; i++)
+        joined += stage_build(&stage, cut).end == STACK_WHOLE;
+    assert_int_equal(joined, 256);
+}
+
 static void a_reused_thread_id_inherits_nothing(void **state)
 {
     open_stage();
@@ -206,6 +218,7 @@ int main(void)
         STAGED_TEST(a_chain_through_unknown_code_stays_as_recorded),
         STAGED_TEST(the_chain_continues_a_dump_only_from_a_record_that_it_went_through),
         STAGED_TEST(earlier_stacks_continue_a_dump_until_they_disagree),
+        STAGED_TEST(what_was_not_seen_lately_is_not_joined),
         STAGED_TEST(a_reused_thread_id_inherits_nothing),
         STAGED_TEST(the_lbr_follows_the_sampled_address),
         STAGED_TEST(only_a_kernel_thread_is_whole_without_user_frames),
