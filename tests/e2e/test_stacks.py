@@ -1,0 +1,157 @@
+"""Whole, right stacks on the kinds of code that break unwinders."""
+import platform
+import shutil
+from collections import Counter
+
+import pytest
+
+from harness import PROGRAMS, export, ptop, run
+
+IS_X86 = platform.machine() == "x86_64"
+BUILDS = {
+    "default": ([], None),
+    "static": (["-static"], None),
+    "debug-frame": (["-g", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"], None),
+    "no-tables": (["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"], None),
+    "lld": (["-fuse-ld=lld"], "clang"),
+    "32-bit": (["-m32", "-idirafter", "/usr/include/x86_64-linux-gnu"], None),
+    "musl": ([], "musl-gcc"),
+    "musl-static": (["-static"], "musl-gcc"),
+    "frame-pointers": (["-fno-omit-frame-pointer"], None),
+}
+SPIN = ("plain", "repeat", "leaf")
+
+
+@pytest.fixture
+def shapes(compile_program):
+    def build(kind="default"):
+        if kind == "32-bit" and not IS_X86:
+            pytest.skip("needs x86")
+        flags, compiler = BUILDS[kind]
+        return compile_program("stack_shapes.c", *flags, compiler=compiler)
+    return build
+
+
+def live(*command, mode="dwarf"):
+    return export("-e", "cpu-clock", "-F", 2000, "--no-inline", "--call-graph", mode,
+                  "--", *command)
+
+
+def recorded_by_perf(*command):
+    if not shutil.which("perf"):
+        pytest.skip("perf is not installed")
+    run("perf", "record", "-qN", "--no-bpf-event", "-e", "cpu-clock", "-F", 2000, "--call-graph",
+        "dwarf", "-o", "perf.data", "--", *command)
+    return export("-i", "perf.data", "--no-inline")
+
+
+def has_chain(stack, chain):
+    return any(stack[i:i + len(chain)] == chain for i in range(len(stack)))
+
+
+def assert_whole(stacks, *chains, at_least=85):
+    """Starting up and exiting take the rest, and more of it on a busy machine."""
+    def is_right(stack):
+        return "[truncated]" not in stack and all(has_chain(stack, chain) for chain in chains)
+    assert stacks.share(is_right) >= at_least, stacks
+
+
+@pytest.mark.parametrize("shape, chains", [
+    ("vdso", [("main", "repeat", "read_clock")]),
+    ("libc", [("main", "repeat", "use_libc")]),
+    ("realigned", [("main", "realigned", "with_alloca", *SPIN)]),
+    ("last-call", [("main", "ends_with_call", "never_returns", *SPIN)]),
+    ("signal", [("main", "interrupted"), ("handler", *SPIN)]),
+    ("thread", [("in_thread", *SPIN)]),
+])
+@pytest.mark.parametrize("kind", ["default", "32-bit", "musl"])
+def test_awkward_frames(shapes, kind, shape, chains):
+    assert_whole(live(shapes(kind), shape, 0.2), *chains)
+
+
+@pytest.mark.parametrize("kind", ["static", "debug-frame", "no-tables", "lld"])
+def test_each_source_of_rules(shapes, kind):
+    assert_whole(live(shapes(kind), "libc", 0.2), ("main", "repeat", "use_libc"))
+
+
+@pytest.mark.parametrize("kind", ["default", "32-bit", "musl-static"])
+def test_recordings_by_perf(shapes, kind):
+    stacks = recorded_by_perf(shapes(kind), "signal", 0.2)
+    assert_whole(stacks, ("main", "interrupted"), ("handler", *SPIN))
+
+
+def test_a_coroutine_starts_at_its_function(shapes):
+    assert_whole(live(shapes(), "coroutine", 0.2), SPIN)
+
+
+def test_a_handler_on_another_stack_keeps_its_frames_and_invents_none(shapes):
+    stacks = live(shapes(), "alternate-stack", 0.2)
+    assert stacks.share_with("handler", *SPIN) >= 85, stacks
+    assert stacks.share(lambda stack: "handler" in stack and "[truncated]" not in stack
+                        and not has_chain(stack, ("main", "interrupted"))) == 0, stacks
+
+
+def test_exceptions_in_flight(compile_program):
+    assert_whole(live(compile_program("throwing.cc"), 0.3), ("main", "catcher"))
+
+
+def test_the_dump_grows_to_hold_a_deep_recursion(shapes):
+    stacks = live(shapes(), "recursion", 1.5, 300)
+    assert_whole(stacks, ("main", *["recurse"] * 300, *SPIN), at_least=60)
+
+
+def test_a_stack_beyond_any_dump_is_marked(shapes):
+    stacks = live(shapes(), "recursion", 0.2, 2000)
+    assert stacks.share(lambda stack: stack[1:3] == ("[truncated]", "recurse")) >= 85, stacks
+
+
+def test_earlier_stacks_complete_one_beyond_the_dump(shapes):
+    stacks = recorded_by_perf(shapes(), "staircase", 0.6, 12)
+    assert_whole(stacks, ("main", "repeat", "staircase", "descend"), at_least=50)
+    assert max(stack.count("descend") for stack in stacks.stacks if "staircase" in stack) == 12
+
+
+@pytest.mark.parametrize("shape, first", [("plain", "main"), ("thread", "in_thread")])
+def test_frame_pointers_reach_the_start_and_a_frameless_leafs_caller(shapes, shape, first):
+    assert_whole(live(shapes("frame-pointers"), shape, 0.2, mode="fp"), (first, *SPIN))
+
+
+def test_a_long_chain_of_frame_pointers_is_whole(shapes):
+    stacks = live(shapes("frame-pointers"), "recursion", 0.2, 50, mode="fp")
+    assert_whole(stacks, ("main", *["recurse"] * 50, *SPIN))
+
+
+@pytest.mark.skipif(not IS_X86, reason="Arm code keeps frame records by default")
+def test_fp_mode_marks_code_without_frame_pointers(shapes):
+    stacks = live(shapes(), "recursion", 0.2, 50, mode="fp")
+    assert stacks.share(lambda stack: "[truncated]" in stack and "leaf" in stack) >= 85, stacks
+
+
+@pytest.mark.parametrize("mode", ["dwarf", "fp"])
+def test_a_frameless_go_leaf_has_its_caller(tmp_path, monkeypatch, mode):
+    if not shutil.which("go"):
+        pytest.skip("go is not installed")
+    monkeypatch.setenv("GOCACHE", str(tmp_path / "go-cache"))
+    run("go", "build", "-ldflags=-w", "-o", "program", PROGRAMS / "frameless_leaf.go")
+    chain = ("runtime.main", "main.main", "main.outer", "main.middle", "main.leaf")
+    assert_whole(live("./program", mode=mode), chain, at_least=75)
+
+
+def test_python_reaches_start():
+    stacks = live("/usr/bin/python3", "-c", "import json\n"
+                  "for _ in range(150): json.loads(json.dumps([{'a': i} for i in range(5000)]))")
+    assert stacks.share(lambda stack: stack[1] == "_start") >= 90, stacks
+
+
+def test_lbr_call_stacks_match_perfs(corpus):
+    """perf has the last call's target as the first user frame, and ptop the sampled address."""
+    def user_callers(addresses):
+        return tuple([address for address in addresses if not address.startswith("ffff")][1:])
+
+    rows = [line.split("\t") for line
+            in (corpus / "lbr-callstack-5.4.stacks.txt").read_text().splitlines()[1:]]
+    expected = Counter(user_callers(row[4].split()) for row in rows if row[4] != "-")
+    script = ptop("script", "-i", corpus / "lbr-callstack-5.4.data", "-F", "period,ip").stdout
+    found = Counter(user_callers(sample.split()[1:]) for sample in script.strip().split("\n\n"))
+    assert len(expected) > 3
+    assert expected - found == Counter()
