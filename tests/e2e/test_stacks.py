@@ -106,9 +106,9 @@ def test_a_stack_beyond_any_dump_is_marked(shapes):
 
 
 def test_earlier_stacks_complete_one_beyond_the_dump(shapes):
-    stacks = recorded_by_perf(shapes(), "staircase", 0.6, 12)
-    assert_whole(stacks, ("main", "repeat", "staircase", "descend"), at_least=50)
-    assert max(stack.count("descend") for stack in stacks.stacks if "staircase" in stack) == 12
+    stacks = recorded_by_perf(shapes(), "staircase", 0.6, 24)
+    assert_whole(stacks, ("main", "repeat", "staircase", "descend"), at_least=55)
+    assert max(stack.count("descend") for stack in stacks.stacks if "staircase" in stack) == 24
 
 
 @pytest.mark.parametrize("shape, first", [("plain", "main"), ("thread", "in_thread")])

@@ -140,10 +140,10 @@ FRAME static void recurse(int levels)
     padding[1] = padding[0];
 }
 
-/* 4 KB a level, with work at each, so that every part of the stack is seen by some sample. */
+/* 1 KB a level, with work at each, so that every part of the stack is seen by some sample. */
 FRAME static void descend(int levels)
 {
-    volatile char padding[4096];
+    volatile char padding[1024];
     padding[0] = 0;
     leaf();
     if (levels > 1)

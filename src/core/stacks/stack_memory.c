@@ -4,7 +4,7 @@
 
 enum {
     SIGHTINGS_NEEDED = 16,
-    SIGHTING_LIFETIME = 256, /* samples; the program may have moved on to another caller unseen */
+    SIGHTING_LIFETIME = 256,  /* samples; the program may have moved on to another caller unseen */
     IDLE_SAMPLE_LIMIT = 4096, /* a thread is forgotten after so many stacks that needed no help */
     LINK_LIMIT = 1 << 18,     /* over all threads */
 };
@@ -15,7 +15,7 @@ struct link {
     struct placed_frame callee;
     uint32_t caller;
     uint32_t last_sighting; /* by the thread's `sample_count` */
-    uint16_t sightings; /* up to SIGHTINGS_NEEDED */
+    uint16_t sightings;     /* up to SIGHTINGS_NEEDED */
     bool is_disputed;
 };
 
@@ -146,7 +146,8 @@ bool stack_memory_complete(const struct stack_memory *memory, const struct walke
     uint32_t id = find_link(thread, &stack->frames[stack->count - 1]);
     while (id != NO_ID && !frames_are_full(frames)) {
         const struct link *link = &thread->links.items[id];
-        if (link->is_disputed || link->sightings < SIGHTINGS_NEEDED || thread->sample_count - link->last_sighting > SIGHTING_LIFETIME)
+        if (link->is_disputed || link->sightings < SIGHTINGS_NEEDED ||
+            thread->sample_count - link->last_sighting > SIGHTING_LIFETIME)
             break;
         id = link->caller;
         if (id == NO_CALLER)

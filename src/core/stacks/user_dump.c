@@ -77,7 +77,8 @@ static enum stack_end why_outside_dump(const struct attempt *attempt)
     if (attempt->walk.unreadable - attempt->walk.stack.start > OTHER_STACK_DISTANCE)
         return STACK_OTHER_STACK;
     /* The kernel stops copying at a page that is not in memory, and no larger dump helps. */
-    return sample->stack_size < sample->stack_requested ? STACK_NO_USER_STATE : STACK_DUMP_TOO_SMALL;
+    return sample->stack_size < sample->stack_requested ? STACK_NO_USER_STATE
+                                                        : STACK_DUMP_TOO_SMALL;
 }
 
 static bool join_earlier_stacks(struct attempt *attempt, size_t walked_count)
