@@ -14,6 +14,8 @@ mount -t devtmpfs devtmpfs /dev
 mkdir -p /dev/pts
 mount -t devpts devpts /dev/pts
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
+# As systemd does. Until a controller is on, new cgroups lack even the implicit perf_event one.
+echo +pids >/sys/fs/cgroup/cgroup.subtree_control
 for module in /modules/*; do
     insmod "$module"
 done

@@ -78,10 +78,14 @@ static int open_counter(const struct counter_plan *plan, const struct counter_pl
                            place->cpu, leader, place->is_cgroup ? PERF_FLAG_PID_CGROUP : 0);
 }
 
+/* Every kernel has the other kinds of event, so their failure has a cause worth telling. */
 static bool means_unsupported(const struct event_spec *spec, int code)
 {
-    return !spec->counts_every_hit && (code == ENOENT || code == EOPNOTSUPP || code == EINVAL ||
-                                       code == ENXIO || code == ENODEV);
+    const struct perf_event_attr *attr = &spec->variants.items->attr;
+    bool is_everywhere = spec->counts_every_hit ||
+                         (attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_DUMMY);
+    return !is_everywhere && (code == ENOENT || code == EOPNOTSUPP || code == EINVAL ||
+                              code == ENXIO || code == ENODEV);
 }
 
 static bool explain_failure(const struct counter_plan *plan, const struct counter_place *place,
@@ -91,6 +95,10 @@ static bool explain_failure(const struct counter_plan *plan, const struct counte
     int code = errno;
     if (code == ESRCH)
         return error_set_errno(error, code, "cannot count on thread %d", place->pid);
+    if (code == ENOENT && place->is_cgroup)
+        return error_set(error, "the cgroup has no perf_event controller\n"
+                                "It gets one once any controller is on: echo +pids > "
+                                "/sys/fs/cgroup/cgroup.subtree_control");
     if (code == EINVAL && spec->filter)
         return error_set_usage(error,
                                "the kernel refuses the filter '%s' for %s\n"
@@ -151,10 +159,27 @@ bool counter_row_open(struct counter_row *row, const struct counter_plan *plan,
     return true;
 }
 
+static void refresh(struct counter *counter, const struct kernel *kernel)
+{
+    struct count count;
+    if (counter->fd >= 0 && kernel->read(kernel, counter->fd, &count, sizeof count) == sizeof count)
+        counter->last = count;
+}
+
+void counter_row_freeze(struct counter_row *row, const struct counter_plan *plan)
+{
+    for (size_t i = row->counters.count; i--;) {
+        struct counter *counter = &row->counters.items[i];
+        refresh(counter, plan->kernel);
+        if (counter->fd >= 0)
+            plan->kernel->close(plan->kernel, counter->fd);
+        counter->fd = -1;
+    }
+}
+
 void counter_row_close(struct counter_row *row, const struct counter_plan *plan)
 {
-    while (row->counters.count)
-        plan->kernel->close(plan->kernel, row->counters.items[--row->counters.count].fd);
+    counter_row_freeze(row, plan);
     vec_free(&row->counters);
 }
 
@@ -162,10 +187,8 @@ void counter_row_read(struct counter_row *row, const struct counter_plan *plan, 
 {
     size_t previous_event = SIZE_MAX;
     vec_for_each (counter, &row->counters) {
-        struct count count;
-        if (plan->kernel->read(plan->kernel, counter->fd, &count, sizeof count) == sizeof count)
-            counter->last = count;
-        count = counter->last;
+        refresh(counter, plan->kernel);
+        struct count count = counter->last;
         /* A thread's variants are enabled for the same time, and each runs on its own cores. */
         if (row->follows_thread && counter->event == previous_event)
             count.enabled_ns = 0;

@@ -49,5 +49,8 @@ bool counter_row_open(struct counter_row *row, const struct counter_plan *plan,
                       const struct counter_place *place, struct error *error);
 void counter_row_close(struct counter_row *row, const struct counter_plan *plan);
 
+/* Gives up the descriptors. Reads then repeat the last counts. */
+void counter_row_freeze(struct counter_row *row, const struct counter_plan *plan);
+
 /* Adds the counts since opening to `sums`, which has one for each event. */
 void counter_row_read(struct counter_row *row, const struct counter_plan *plan, struct count *sums);

@@ -10,7 +10,9 @@
 #include <errno.h>
 #include <string.h>
 
-#define FOLLOW_INTERVAL_NS (10 * NS_PER_MS)
+/* Threads tend to be born in bursts, so scans come quickly after a birth and then slow down. */
+#define SHORTEST_FOLLOW_NS NS_PER_MS
+#define LONGEST_FOLLOW_NS (10 * NS_PER_MS)
 enum { FOLLOW_REST_FACTOR = 20 }; /* a scan of many threads waits this many times its own cost */
 enum { ATTACH_ATTEMPTS = 3 };
 enum { SWITCHES_AT_EXIT = 2 }; /* by which /proc and a command's resource usage may differ */
@@ -21,7 +23,8 @@ struct site {
     char name[TASK_NAME_SIZE];
     struct counter_row row;
     struct task_switches first, latest;
-    bool is_gone;
+    bool is_inherited; /* its counters go on in the threads that it starts */
+    bool is_gone, has_last_report;
     struct count *reported; /* per thread: the totals at the last read */
 };
 
@@ -33,7 +36,7 @@ struct counter_set {
     VEC(struct site) sites;
     struct u64_map live_sites; /* tid to index */
     struct count *reported;    /* the totals at the last read */
-    uint64_t next_follow;
+    uint64_t last_birth, next_follow;
 };
 
 static size_t event_count(const struct counter_set *set)
@@ -73,7 +76,8 @@ static bool must_open_on_new_threads(const struct counter_set *set)
 static bool add_site(struct counter_set *set, pid_t tid, const struct counter_place *place,
                      struct error *error)
 {
-    struct site site = {.tid = tid};
+    struct site site = {.tid = tid, .is_inherited = place->inherits};
+    set->last_birth = clock_now();
     if (!counter_row_open(&site.row, &set->plan, place, error))
         return false;
     site.reported = xcalloc(event_count(set), sizeof *site.reported);
@@ -227,20 +231,29 @@ static void adopt_thread(struct counter_set *set, pid_t tid)
     }
 }
 
+static void retire_site(struct counter_set *set, struct site *site)
+{
+    site->is_gone = true;
+    u64_map_remove(&set->live_sites, (uint64_t)site->tid);
+    if (!site->is_inherited)
+        counter_row_freeze(&site->row, &set->plan);
+}
+
 static void scan_threads(struct counter_set *set)
 {
     pid_list tids = {0};
     task_list_watched(set->target, &tids);
-    vec_for_each (site, &set->sites)
-        site->is_gone = true;
-    vec_for_each (tid, &tids) {
+    vec_for_each (tid, &tids)
         if (!set->request.no_inherit && !u64_map_find(&set->live_sites, (uint64_t)*tid))
             adopt_thread(set, *tid);
-        const uint64_t *index = u64_map_find(&set->live_sites, (uint64_t)*tid);
-        if (index) {
-            set->sites.items[*index].is_gone = false;
-            update_site(set, &set->sites.items[*index]);
-        }
+    vec_for_each (site, &set->sites) {
+        if (site->is_gone)
+            continue;
+        /* An orphan leaves a command's family tree, but is still counted. */
+        if (task_list_has(&tids, site->tid) || procfs_thread_is_alive(site->tid))
+            update_site(set, site);
+        else
+            retire_site(set, site);
     }
     vec_free(&tids);
 }
@@ -258,7 +271,9 @@ uint64_t counter_set_follow(struct counter_set *set)
         uint64_t before = clock_read(CLOCK_THREAD_CPUTIME_ID);
         scan_threads(set);
         uint64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - before;
-        set->next_follow = clock_now() + MAX(FOLLOW_INTERVAL_NS, cost * FOLLOW_REST_FACTOR);
+        uint64_t now = clock_now();
+        uint64_t pause = MIN(SHORTEST_FOLLOW_NS + (now - set->last_birth) / 8, LONGEST_FOLLOW_NS);
+        set->next_follow = now + MAX(pause, cost * FOLLOW_REST_FACTOR);
     }
     return set->next_follow;
 }
@@ -301,10 +316,11 @@ static bool stand_in(const struct counter_set *set, const struct site *sites, si
                                   "lack the last moments of threads that ended");
     *value = config == PERF_COUNT_SW_CONTEXT_SWITCHES ? sum.switches : sum.migrations;
     if (!counts_on_cpus(set) && (config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
-        (config == PERF_COUNT_SW_CPU_MIGRATIONS && sum.has_migrations)))
+                                 (config == PERF_COUNT_SW_CPU_MIGRATIONS && sum.has_migrations)))
         return true;
     notices_add(set->notices, "%s happen in the kernel. To count them, %s", spec->name,
-                set->plan.outcomes[event].lost_kernel ? refusal_kernel_fix(set->plan.kernel) : "leave out :u");
+                set->plan.outcomes[event].lost_kernel ? refusal_kernel_fix(set->plan.kernel)
+                                                      : "leave out :u");
     return false;
 }
 
@@ -333,6 +349,14 @@ static void read_sites(struct counter_set *set, struct site *sites, size_t count
     free(totals);
 }
 
+static bool has_count(const struct counter_set *set, const struct reading *readings)
+{
+    for (size_t event = 0; event < event_count(set); event++)
+        if (readings[event].state == READING_COUNTED)
+            return true;
+    return false;
+}
+
 void counter_set_read(struct counter_set *set,
                       void (*visit)(void *context, const struct reading_row *row), void *context)
 {
@@ -341,8 +365,13 @@ void counter_set_read(struct counter_set *set,
     struct reading *readings = xcalloc(event_count(set), sizeof *readings);
     if (set->request.per_thread) {
         vec_for_each (site, &set->sites) {
+            if (site->has_last_report)
+                continue;
+            site->has_last_report = site->is_gone;
             read_sites(set, site, 1, site->reported, readings);
-            visit(context, &(struct reading_row){site->tid, site->name, readings});
+            /* Most of a whole machine's threads never run. */
+            if (!target_is_cpu_wide(set->target) || has_count(set, readings))
+                visit(context, &(struct reading_row){site->tid, site->name, readings});
         }
     } else {
         read_sites(set, set->sites.items, set->sites.count, set->reported, readings);

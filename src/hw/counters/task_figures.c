@@ -124,3 +124,8 @@ void task_list_watched(const struct target *target, pid_list *tids)
             tids->items[distinct++] = *tid;
     tids->count = distinct;
 }
+
+bool task_list_has(const pid_list *sorted, pid_t tid)
+{
+    return sorted->count && bsearch(&tid, sorted->items, sorted->count, sizeof tid, compare_tids);
+}

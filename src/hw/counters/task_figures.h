@@ -17,3 +17,4 @@ bool task_read_run_time(pid_t tid, uint64_t *ns);
 
 /* Like target_list_threads(), but also a cgroup's threads, and for CPUs all threads. Sorted. */
 void task_list_watched(const struct target *target, pid_list *tids);
+bool task_list_has(const pid_list *sorted, pid_t tid);
