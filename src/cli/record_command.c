@@ -1,11 +1,16 @@
 #include "base/clock.h"
+#include "base/number.h"
 #include "base/text.h"
 #include "cli/batch.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "formats/compression.h"
 #include "formats/perf/write/writer.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 /* A pipe feeds a live screen. A file only has to survive a kill, and compresses better in bulk. */
 #define PIPE_INTERVAL (100 * NS_PER_MS)
@@ -26,12 +31,31 @@ struct recording {
     struct error error;
 };
 
+static bool set_usual_level(void *member, const char *value, struct error *error)
+{
+    int *level = member;
+    *level = *level ?: COMPRESSOR_USUAL_LEVEL;
+    return true;
+}
+
+static bool set_level(void *member, const char *value, struct error *error)
+{
+    uint64_t level;
+    if (!number_parse_u64(value, &level) || level > COMPRESSOR_LEVEL_LIMIT)
+        return error_set_usage(error, "'%s' is not a level from 0 to %d", value,
+                               COMPRESSOR_LEVEL_LIMIT);
+    *(int *)member = (int)level;
+    return true;
+}
+
 #define AT(member) offsetof(struct record_settings, member)
 
 static const struct option_spec record_option_specs[] = {
     {'o', "output", "FILE", "where to write; - streams to standard output (default perf.data)",
      option_set_text, AT(output)},
-    {'z', "compress", NULL, "compress with zstd", option_set_true, AT(writer.compress)},
+    {'z', NULL, NULL, "compress with zstd", set_usual_level, AT(writer.compression_level)},
+    {0, "compression-level", "N", "the same, at a level from 1 to 22", set_level,
+     AT(writer.compression_level)},
     {0, "raw-stacks", NULL, "keep each sample's registers and stack dump, as perf does",
      option_set_true, AT(writer.raw_stacks)},
     {0, "no-inline", NULL, "read no debug info: the file gets no inline frames or lines",
@@ -68,6 +92,23 @@ static void say_summary(const struct writer *writer)
                 is_large ? "MB" : "kB", status.name);
 }
 
+static int fail_writing(struct recording *recording)
+{
+    if (recording->error.code == EPIPE) /* how a remote dashboard is closed: no news to anyone */
+        return EXIT_FAILURE;
+    if (!writer_status(recording->writer).is_pipe)
+        error_add_hint(&recording->error, "What was written before that can be opened.");
+    return console_fail(&recording->error);
+}
+
+/* Then the reader is likely a dashboard, on the terminal where our messages would go. */
+static bool output_is_piped(void)
+{
+    struct stat status;
+    return fstat(STDOUT_FILENO, &status) == 0 &&
+           (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
+}
+
 static int record_session(struct batch *batch, struct writer *writer, const char *command_line,
                           bool is_quiet)
 {
@@ -81,11 +122,8 @@ static int record_session(struct batch *batch, struct writer *writer, const char
         return console_fail(&recording.error);
 
     int status = batch_run(batch, write_when_due, &recording);
-    if (recording.has_failed || !writer_finish(writer, &recording.error)) {
-        if (!writer_status(writer).is_pipe)
-            error_add_hint(&recording.error, "What was written before that can be opened.");
-        return console_fail(&recording.error);
-    }
+    if (recording.has_failed || !writer_finish(writer, &recording.error))
+        return fail_writing(&recording);
     if (status)
         return status;
     if (!is_quiet) {
@@ -117,8 +155,10 @@ static int record(struct record_settings *settings, const char *command_line)
     struct writer *writer = writer_open(settings->output, &settings->writer, &error);
     if (!writer)
         return console_fail(&error);
-    if (text_equals(settings->output, "-") || text_equals(settings->output, "/dev/stdout"))
+    if (text_equals(settings->output, "-") || text_equals(settings->output, "/dev/stdout")) {
         settings->target.output = COMMAND_OUTPUT_TO_STDERR;
+        settings->is_quiet |= output_is_piped();
+    }
 
     struct profile_options options = {
         .no_inline = settings->no_inline,
@@ -127,6 +167,7 @@ static int record(struct record_settings *settings, const char *command_line)
     struct batch batch = {0};
     int status = batch_open_target(&batch, &settings->target, &settings->sampling, &options);
     if (!status) {
+        batch.shares_terminal |= settings->is_quiet;
         status = record_session(&batch, writer, command_line, settings->is_quiet);
         batch_close(&batch);
     }

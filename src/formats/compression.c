@@ -124,13 +124,13 @@ struct compressor {
     ZSTD_CCtx *context;
 };
 
-struct compressor *compressor_new(struct error *error)
+struct compressor *compressor_new(int level, struct error *error)
 {
     struct compressor *compressor = xmalloc(sizeof *compressor);
     compressor->context = ZSTD_createCCtx();
     if (!compressor->context)
         out_of_memory();
-    ZSTD_CCtx_setParameter(compressor->context, ZSTD_c_compressionLevel, COMPRESSOR_LEVEL);
+    ZSTD_CCtx_setParameter(compressor->context, ZSTD_c_compressionLevel, level);
     return compressor;
 }
 
@@ -165,7 +165,7 @@ static bool start_zstd(struct decompressor *decompressor, struct error *error)
                      "Install libzstd-dev and rebuild, or use a file that is not compressed.");
 }
 
-struct compressor *compressor_new(struct error *error)
+struct compressor *compressor_new(int level, struct error *error)
 {
     start_zstd(NULL, error);
     return NULL;

@@ -28,14 +28,14 @@ bool decompressor_is_complete(const struct decompressor *decompressor);
 /* Writes one zstd frame that never ends, as perf does. */
 struct compressor;
 
-struct compressor *compressor_new(struct error *error);
+enum { COMPRESSOR_USUAL_LEVEL = 6, COMPRESSOR_LEVEL_LIMIT = 22 };
+
+struct compressor *compressor_new(int level, struct error *error);
 void compressor_free(struct compressor *compressor);
 
 /* Appends enough to `out` for a reader to get back everything given so far. */
 void compressor_run(struct compressor *compressor, const void *bytes, size_t size,
                     struct buffer *out);
-
-enum { COMPRESSOR_LEVEL = 6 };
 
 /* Appends a whole gzip file. False, with nothing appended, in a build without zlib. */
 bool gzip_pack(const void *bytes, size_t size, struct buffer *out);

@@ -177,3 +177,12 @@ def test_stream_carries_only_the_recording(spawn, split):
     assert Folded(result.stdout).share_with("main", "work") > 70
     assert "offset" not in result.stderr
     assert recorder.wait() == 0
+
+
+def test_stream_of_an_idle_target_ends_with_its_reader(spawn):
+    target = spawn("sleep", 60)
+    recorder = spawn(PTOP, "record", "-o", "-", "-p", target.pid, stdout=subprocess.PIPE)
+    assert recorder.stdout.read(8) == b"PERFILE2"
+    recorder.stdout.close()
+    assert recorder.wait(30) == 1
+    assert target.poll() is None

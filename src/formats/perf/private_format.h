@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "core/stack_end.h"
 #include "formats/perf/layout.h"
 
 #include <string.h>
@@ -38,6 +39,7 @@ enum private_entry {
 
 /* A sample's reserved word, after its CPU, is its stack's number above these bits of stack_end. */
 enum { STACK_END_BITS = 4 };
+_Static_assert(STACK_END_COUNT <= 1 << STACK_END_BITS, "more ends need a new format version");
 
 /* The kernel id of a recording's first event. The others count up from it. */
 enum { FIRST_EVENT_ID = 1 };

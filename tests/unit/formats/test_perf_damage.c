@@ -7,9 +7,6 @@
 #include "support/unit.h"
 
 #include <glob.h>
-#include <unistd.h>
-
-#define PATH "damaged.data"
 
 enum { SAMPLES = 200, LARGEST_FUZZED_FILE = 120000 };
 
@@ -18,8 +15,8 @@ static struct buffer own_recording(void)
     struct profile *profile = random_profile(1, SAMPLES);
     uint64_t saved;
     struct buffer file = {0};
-    assert_true(recording_save(profile, NULL, PATH, &saved, NULL));
-    assert_true(file_read(PATH, SIZE_MAX / 2, &file));
+    assert_true(recording_save(profile, NULL, TEST_RECORDING, &saved, NULL));
+    assert_true(file_read(TEST_RECORDING, SIZE_MAX / 2, &file));
     profile_free(profile);
     return file;
 }
@@ -36,8 +33,8 @@ static size_t find_sample(const struct buffer *file, size_t nth)
 static void assert_reads(const struct buffer *file, size_t size, uint64_t samples, const char *what,
                          size_t offset)
 {
-    write_bytes(PATH, file->data, size);
-    struct read_recording read = read_recording(PATH);
+    write_bytes(TEST_RECORDING, file->data, size);
+    struct read_recording read = read_recording(TEST_RECORDING);
     char *place = xasprintf("offset %zu", offset);
     assert_false(read.is_sound);
     assert_contains(read.error.text, what);
@@ -90,8 +87,8 @@ static void an_unknown_record_is_skipped_and_counted(void **state)
     struct buffer file = own_recording();
     for (size_t index = 0; index < ARRAY_COUNT(types); index++)
         memcpy(file.data + find_sample(&file, 10 * index), &types[index], sizeof *types);
-    write_bytes(PATH, file.data, file.size);
-    struct read_recording read = read_recording(PATH);
+    write_bytes(TEST_RECORDING, file.data, file.size);
+    struct read_recording read = read_recording(TEST_RECORDING);
     assert_true(read.is_sound);
     assert_int_equal(read.profile->counts.unknown_records, ARRAY_COUNT(types));
     assert_int_equal(read.profile->log.end, SAMPLES - ARRAY_COUNT(types));
@@ -101,8 +98,8 @@ static void an_unknown_record_is_skipped_and_counted(void **state)
 
 static void a_big_endian_file_is_called_that(void **state)
 {
-    write_bytes(PATH, PERF_MAGIC_SWAPPED "\0\0\0\0\0\0\0\x10", PIPE_HEADER_SIZE);
-    struct read_recording read = read_recording(PATH);
+    write_bytes(TEST_RECORDING, PERF_MAGIC_SWAPPED "\0\0\0\0\0\0\0\x10", PIPE_HEADER_SIZE);
+    struct read_recording read = read_recording(TEST_RECORDING);
     assert_null(read.profile);
     assert_contains(read.error.text, "big-endian");
 }
@@ -125,8 +122,9 @@ static void read_variants(const struct buffer *file, uint64_t seed, int count)
             memset(bytes + offset, (int)values[random_below(&seed, 3)],
                    MIN(length, file->size - offset));
         }
-        write_bytes(PATH, bytes, round % 4 ? file->size : random_below(&seed, file->size));
-        struct read_recording read = read_recording(PATH);
+        write_bytes(TEST_RECORDING, bytes,
+                    round % 4 ? file->size : random_below(&seed, file->size));
+        struct read_recording read = read_recording(TEST_RECORDING);
         if (!read.is_sound)
             assert_contains(read.error.text, "offset");
         profile_free(read.profile);
@@ -159,13 +157,6 @@ static void any_damage_to_a_public_recording_is_survived(void **state)
     globfree(&found);
 }
 
-static int remove_files(void **state)
-{
-    unlink(PATH);
-    unlink(PATH ".old");
-    return 0;
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -177,5 +168,5 @@ int main(void)
         cmocka_unit_test(any_damage_to_our_own_file_is_survived),
         cmocka_unit_test(any_damage_to_a_public_recording_is_survived),
     };
-    return cmocka_run_group_tests(tests, NULL, remove_files);
+    return cmocka_run_group_tests(tests, NULL, remove_test_recording);
 }

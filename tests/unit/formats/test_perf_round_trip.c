@@ -9,11 +9,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#define PATH "round-trip.data"
-
 static void assert_file_holds(struct profile *profile)
 {
-    struct read_recording read = read_recording(PATH);
+    struct read_recording read = read_recording(TEST_RECORDING);
     if (!read.is_sound)
         fail_msg("%s", read.error.text);
     struct buffer wanted = {0}, got = {0};
@@ -35,14 +33,14 @@ static uint64_t save(struct profile *profile, struct view_span span)
 {
     uint64_t saved;
     struct error error;
-    if (!recording_save(profile, &span, PATH, &saved, &error))
+    if (!recording_save(profile, &span, TEST_RECORDING, &saved, &error))
         fail_msg("%s", error.text);
     return saved;
 }
 
-static struct writer *begin(struct profile *profile, const char *path, bool compress)
+static struct writer *begin(struct profile *profile, const char *path, int level)
 {
-    struct writer *writer = writer_open(path, &(struct writer_options){compress}, NULL);
+    struct writer *writer = writer_open(path, &(struct writer_options){level}, NULL);
     assert_non_null(writer);
     assert_true(writer_begin(writer, profile, NULL) && writer_put_in_place(writer, NULL));
     return writer;
@@ -70,7 +68,7 @@ static void so_does_a_compressed_one(void **state)
     skip();
 #endif
     struct profile *profile = random_profile(1, 5000);
-    finish(begin(profile, PATH, true));
+    finish(begin(profile, TEST_RECORDING, 1));
     assert_file_holds(profile);
     profile_free(profile);
 }
@@ -80,7 +78,7 @@ static void write_while_changing(const char *path)
 {
     struct profile *profile = random_profile(2, 400);
     profile->log.published = 200;
-    struct writer *writer = begin(profile, path, false);
+    struct writer *writer = begin(profile, path, 0);
     assert_true(writer_catch_up(writer, NULL));
 
     enum { LONGER_THAN_A_RECORD = 150000 };
@@ -108,12 +106,12 @@ static void write_while_changing(const char *path)
 
 static void changes_during_the_run_reach_a_file(void **state)
 {
-    write_while_changing(PATH);
+    write_while_changing(TEST_RECORDING);
 }
 
 static void changes_during_the_run_reach_a_pipe(void **state)
 {
-    int fd = open(PATH, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    int fd = open(TEST_RECORDING, O_WRONLY | O_CREAT | O_TRUNC, 0600);
     char *path = xasprintf("/dev/fd/%d", fd);
     write_while_changing(path);
     free(path);
@@ -146,9 +144,10 @@ static void a_span_selects_the_samples(void **state)
 
     uint64_t saved;
     struct error error;
-    assert_false(recording_save(profile, &(struct view_span){1, 2}, PATH, &saved, &error));
+    assert_false(
+        recording_save(profile, &(struct view_span){1, 2}, TEST_RECORDING, &saved, &error));
     assert_contains(error.text, "no samples");
-    struct read_recording untouched = read_recording(PATH);
+    struct read_recording untouched = read_recording(TEST_RECORDING);
     assert_int_equal(untouched.profile->log.end, 80);
     profile_free(untouched.profile);
     profile_free(profile);
@@ -160,13 +159,13 @@ static struct read_recording read_as_version(uint16_t version, uint16_t oldest_r
     save(profile, (struct view_span){0});
     profile_free(profile);
     struct buffer file = {0};
-    assert_true(file_read(PATH, SIZE_MAX / 2, &file));
+    assert_true(file_read(TEST_RECORDING, SIZE_MAX / 2, &file));
     char *first = file.data + ((struct file_header *)file.data)->data.offset;
     ((struct private_header *)first)->version = version;
     ((struct private_header *)first)->oldest_reader = oldest_reader;
-    write_bytes(PATH, file.data, file.size);
+    write_bytes(TEST_RECORDING, file.data, file.size);
     buffer_free(&file);
-    struct read_recording read = read_recording(PATH);
+    struct read_recording read = read_recording(TEST_RECORDING);
     assert_true(read.is_sound);
     assert_int_equal(read.profile->log.end, 100);
     return read;
@@ -185,13 +184,6 @@ static void a_newer_version_keeps_its_names_or_says_why_not(void **state)
     profile_free(read.profile);
 }
 
-static int remove_files(void **state)
-{
-    unlink(PATH);
-    unlink(PATH ".old");
-    return 0;
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -203,5 +195,5 @@ int main(void)
         cmocka_unit_test(a_span_selects_the_samples),
         cmocka_unit_test(a_newer_version_keeps_its_names_or_says_why_not),
     };
-    return cmocka_run_group_tests(tests, NULL, remove_files);
+    return cmocka_run_group_tests(tests, NULL, remove_test_recording);
 }

@@ -6,6 +6,14 @@
 #include "support/unit.h"
 
 #include <inttypes.h>
+#include <unistd.h>
+
+int remove_test_recording(void **state)
+{
+    unlink(TEST_RECORDING);
+    unlink(TEST_RECORDING ".old");
+    return 0;
+}
 
 static void ignore_samples(void *context)
 {

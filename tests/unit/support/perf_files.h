@@ -4,6 +4,10 @@
 #include "base/buffer.h"
 #include "core/profile.h"
 
+/* In the working directory. The function is a teardown for cmocka. */
+#define TEST_RECORDING "test-recording.data"
+int remove_test_recording(void **state);
+
 struct read_recording {
     struct profile *profile; /* NULL if the file was refused */
     bool is_sound;

@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -73,6 +74,12 @@ bool recording_file_put_in_place(struct recording_file *file, struct error *erro
     free(path);
     free(old_path);
     return done;
+}
+
+bool recording_file_check_reader(const struct recording_file *file, struct error *error)
+{
+    struct pollfd hang_up = {.fd = file->fd};
+    return poll(&hang_up, 1, 0) <= 0 || fail(file, EPIPE, error);
 }
 
 uint64_t recording_file_size(const struct recording_file *file)

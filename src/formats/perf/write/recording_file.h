@@ -33,4 +33,7 @@ bool recording_file_put_in_place(struct recording_file *file, struct error *erro
 bool recording_file_append(struct recording_file *file, const struct buffer *records,
                            const struct recording_wrapping *wrapping, struct error *error);
 
+/* Fails as a write would if nobody reads the pipe any more. An idle target causes no writes. */
+bool recording_file_check_reader(const struct recording_file *file, struct error *error);
+
 uint64_t recording_file_size(const struct recording_file *file);

@@ -2,7 +2,6 @@
 
 #include "base/number.h"
 #include "base/text.h"
-#include "formats/compression.h"
 #include "formats/perf/feature_reader.h"
 #include "formats/perf/private_format.h"
 #include "formats/perf/tracing_data.h"
@@ -115,16 +114,16 @@ static void describe_events(struct recording_wrapping *wrapping, struct profile 
         tracing_data_write(profile, &wrapping->features[FEATURE_TRACING_DATA]);
 }
 
-static void describe_compression(struct recording_wrapping *wrapping)
+static void describe_compression(struct recording_wrapping *wrapping, int level)
 {
     enum { VERSION = 0, TYPE_ZSTD = 1, RATIO_UNKNOWN = 0 };
-    const uint32_t words[] = {VERSION, TYPE_ZSTD, COMPRESSOR_LEVEL, RATIO_UNKNOWN,
+    const uint32_t words[] = {VERSION, TYPE_ZSTD, (uint32_t)level, RATIO_UNKNOWN,
                               UNPACKED_SIZE_LIMIT};
     buffer_append(begin_feature(wrapping, FEATURE_COMPRESSED), words, sizeof words);
 }
 
 void wrapping_describe(struct recording_wrapping *wrapping, struct profile *profile,
-                       const struct perf_event_attr *attrs, size_t count, bool is_compressed)
+                       const struct perf_event_attr *attrs, size_t count, int compression_level)
 {
     wrapping->feature_bits = 0;
     vec_for_each (fact, &profile->origin.facts)
@@ -133,8 +132,8 @@ void wrapping_describe(struct recording_wrapping *wrapping, struct profile *prof
         describe_this_machine(wrapping, &profile->origin);
     describe_build_ids(wrapping, profile);
     describe_events(wrapping, profile, attrs, count);
-    if (is_compressed)
-        describe_compression(wrapping);
+    if (compression_level)
+        describe_compression(wrapping, compression_level);
 }
 
 static void encode_event_records(const char *attr, uint64_t id, const char *name,

@@ -37,7 +37,8 @@ struct writer *writer_open(const char *path, const struct writer_options *option
     struct writer *writer = xcalloc(1, sizeof *writer);
     writer->options = *options;
     if (recording_file_open(&writer->file, path, error) &&
-        (!options->compress || (writer->compressor = compressor_new(error))))
+        (!options->compression_level ||
+         (writer->compressor = compressor_new(options->compression_level, error))))
         return writer;
     writer_close(writer);
     return NULL;
@@ -64,7 +65,7 @@ void writer_close(struct writer *writer)
 static void describe(struct writer *writer)
 {
     wrapping_describe(&writer->wrapping, writer->profile, writer->attrs.items, writer->attrs.count,
-                      writer->compressor != NULL);
+                      writer->options.compression_level);
 }
 
 static void encode_changes(struct writer *writer)
@@ -133,7 +134,7 @@ static void store_batch(struct writer *writer)
 static bool append_pending(struct writer *writer, struct error *error)
 {
     if (!writer->pending.size)
-        return true;
+        return recording_file_check_reader(&writer->file, error);
     if (!writer->file.is_pipe) {
         profile_lock(writer->profile);
         describe(writer);

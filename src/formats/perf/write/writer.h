@@ -8,7 +8,7 @@
 #include "core/view_options.h"
 
 struct writer_options {
-    bool compress;
+    int compression_level; /* 0 for none */
     bool raw_stacks;       /* keep the registers and stack dumps that the profile has */
     bool release_samples;  /* take written samples out of the profile's log */
     struct view_span span; /* its window is not used */
