@@ -91,8 +91,11 @@ static __always_inline struct call_stack *current_call_stack(void)
 static __always_inline struct call *innermost_call(struct call_stack *stack)
 {
     __u64 index = stack->depth - 1;
+    if (index >= NESTING_LIMIT)
+        return NULL;
+    /* The verifier wants the bound right beside the access, and the compiler would move it. */
     barrier_var(index);
-    return index < NESTING_LIMIT ? &stack->calls[index] : NULL;
+    return &stack->calls[index % NESTING_LIMIT];
 }
 
 /*

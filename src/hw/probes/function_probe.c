@@ -85,7 +85,9 @@ static bool plan_points(struct function_probe *probe, struct error *error)
     struct error problem = {0};
     size_t failures = 0;
     for (size_t i = 0; i < probe->site_count; i++) {
-        if (probe->request.wants_latencies && !plan_returns(probe, i, &problem))
+        struct perf_event_attr unused;
+        if (!probe_site_attr(probe->kernel, site_of(probe, i), false, &unused, &problem) ||
+            (probe->request.wants_latencies && !plan_returns(probe, i, &problem)))
             failures++;
         else
             vec_push(&probe->points, (struct point){i, site_of(probe, i)->offset, AT_ENTRY});
@@ -272,10 +274,7 @@ static void log_points(const struct function_probe *probe, struct buffer *log)
 
 static bool start(struct function_probe *probe, struct error *error)
 {
-    /* A missing kernel feature comes first, since no privilege would help with it. */
-    struct perf_event_attr unused;
-    if (!probe_site_attr(probe->kernel, site_of(probe, 0), false, &unused, error) ||
-        !plan_points(probe, error))
+    if (!plan_points(probe, error))
         return false;
     if (probe->request.log)
         log_points(probe, probe->request.log);

@@ -152,6 +152,8 @@ static bool read_pmu_type(const struct kernel *kernel, bool in_kernel, uint32_t 
 bool probe_site_attr(const struct kernel *kernel, const struct probe_site *site, bool on_return,
                      struct perf_event_attr *attr, struct error *error)
 {
+    if (site->entry_hazard)
+        return error_set(error, "cannot probe %s: %s", site->name, site->entry_hazard);
     if (on_return && site->return_hazard)
         return error_set(error, "cannot probe the return of %s: %s", site->name,
                          site->return_hazard);

@@ -27,8 +27,8 @@ struct probe_site {
     uint64_t size;   /* PROBE_USER: of the function; 0 if unknown */
     uint64_t id;     /* PROBE_TRACEPOINT */
     bool may_throw;  /* its file uses exceptions, which cannot pass through a return probe */
-    /* Why a return probe here would harm the program or mean nothing, or NULL. Static. */
-    const char *return_hazard;
+    /* Why any probe here, or a return probe, would do harm or mean nothing. Static, or NULL. */
+    const char *entry_hazard, *return_hazard;
 };
 typedef VEC(struct probe_site) probe_site_list;
 
@@ -56,7 +56,7 @@ void probe_sites_free(probe_site_list *sites);
 /*
  * Sets `type` and the configs of `attr`, which then points into the site: keep the site until the
  * last perf_event_open. The probe goes away with its descriptors. Fails, with the reason, if the
- * kernel lacks such probes or a return probe is unsafe.
+ * kernel lacks such probes or this one is unsafe.
  *
  * The kernel reads that pointer again in each child that inherits the event, from the child's
  * memory, and fails the fork if it is bad: never set `inherit` on a kernel or user probe.

@@ -75,6 +75,36 @@ static const char *find_return_hazard(const struct site_maker *maker, const char
     return NULL;
 }
 
+/* The one-byte x86 opcodes that the kernel will not step over: ports, interrupts and the like. */
+static bool is_refused_opcode(uint8_t opcode)
+{
+    static const char refused[] = "\x06\x07\x0e\x16\x17\x1e\x1f\x27\x2f\x37\x3f\x60\x61\x62\x6c\x6d"
+                                  "\x6e\x6f\x82\x9a\xcc\xcd\xce\xcf\xd4\xd5\xd6\xe4\xe5\xe6\xe7\xea"
+                                  "\xec\xed\xee\xef\xf1\xf4\xfa\xfb";
+    return memchr(refused, opcode, sizeof refused - 1) != NULL;
+}
+
+/*
+ * In a file that is not mapped yet, the kernel drops a probe that it cannot place without a word.
+ * It also takes an AVX opcode for the one-byte opcode of that value, and so emulates some as jumps.
+ */
+static const char *find_entry_hazard(const struct binary *binary, uint64_t address)
+{
+    enum { LOCK = 0xf0, VEX_2 = 0xc5, VEX_3 = 0xc4, EVEX = 0x62 };
+    uint8_t code[5] = {0};
+    binary_read(binary, address, code, sizeof code);
+    if (binary_arch(binary) == ARCH_AARCH64)
+        return NULL;
+    size_t prefix_size = code[0] == VEX_2 ? 2 : code[0] == VEX_3 ? 3 : code[0] == EVEX ? 4 : 0;
+    uint8_t opcode = code[prefix_size];
+    bool is_emulated = opcode >> 4 == 7 || opcode == 0x90 || (opcode >= 0xe8 && opcode <= 0xeb);
+    if (prefix_size && is_emulated)
+        return "it starts with an AVX instruction that the kernel would take for a jump";
+    if (code[0] == LOCK || is_refused_opcode(opcode))
+        return "it starts with an instruction that the kernel cannot probe";
+    return NULL;
+}
+
 static bool add_site(struct site_maker *maker, const struct symbol *symbol, const char *name)
 {
     struct probe_site site = {.kind = PROBE_USER, .size = symbol->size};
@@ -86,6 +116,7 @@ static bool add_site(struct site_maker *maker, const struct symbol *symbol, cons
     site.name = xstrdup(demangle(name, &scratch));
     buffer_free(&scratch);
     site.path = xstrdup(binary_path(maker->file.binary));
+    site.entry_hazard = find_entry_hazard(maker->file.binary, symbol->address);
     site.may_throw = maker->uses_exceptions;
     site.return_hazard = find_return_hazard(maker, name);
     vec_push(maker->sites, site);
