@@ -1,0 +1,210 @@
+"""funcinterval, funclatency and funccount, on programs whose calls are known."""
+import os
+import platform
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import AS_USER, PTOP, ptop, run, wait_until
+from harness.tracing import counts, histogram, total
+
+
+@pytest.fixture(scope="module")
+def program(compile_program):
+    program = compile_program("probed.c")
+    trial = ptop("funccount", f"{program}:tick", "--", program, "tick", "1", status=None)
+    if re.search("CAP_|has no|without BPF", trial.stderr):
+        pytest.skip(trial.stderr)
+    return program
+
+
+def probe(command, program, function, *arguments, flags=()):
+    return ptop(command, *flags, f"{program}:{function}", "--", program, *arguments)
+
+
+def start_waiting(spawn, program, *arguments, **options):
+    target = spawn(program, "wait", *arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                   **options)
+    assert target.stdout.readline() == b"ready\n"
+    return target
+
+
+def attach(spawn, *arguments):
+    tracer = spawn(PTOP, *arguments, stdout=subprocess.PIPE, text=True)
+    assert tracer.stdout.readline().startswith("Tracing")
+    return tracer
+
+
+def copy_libc(folder):
+    return shutil.copy(run("gcc", "-print-file-name=libc.so.6").stdout.strip(), folder)
+
+
+def test_200_calls_give_199_intervals_in_bccs_layout(program):
+    lines = probe("funcinterval", program, "tick", "tick", 200).stdout.splitlines()
+    assert lines[:3] == [f'Tracing uprobe function for "{program}:tick"... Hit Ctrl-C to end.', "",
+                         "     nsecs               : count     distribution"]
+    assert lines[3] == "         0 -> 1          : 0        |" + " " * 40 + "|"
+    assert lines[-1] == "Detaching..."
+    assert total("\n".join(lines)) == 199
+
+
+def test_intervals_are_per_thread(program):
+    assert total(probe("funcinterval", program, "tick", "threads", 50).stdout) == 4 * 49
+
+
+def test_recursion_gives_a_latency_for_each_call(program):
+    result = probe("funclatency", program, "fib", "fib", 10)
+    assert total(result.stdout) == 177
+    assert re.search(r"\navg = \d+ nsecs, total: \d+ nsecs, count: 177\n", result.stdout)
+    assert result.stderr == ""
+
+
+@pytest.mark.parametrize("flag, unit, least", [("-u", "usecs", 2048), ("-m", "msecs", 2)])
+def test_units(program, flag, unit, least):
+    output = probe("funclatency", program, "nap", "nap", 10, flags=[flag]).stdout
+    assert f"     {unit} " in output and total(output) == 10
+    assert least <= min(histogram(output)) < 64 * least
+
+
+def test_calls_past_the_nesting_limit_are_missed(program):
+    output = probe("funclatency", program, "descend", "descend", 100).stdout
+    assert total(output) == 64 and "missed: 36 calls" in output
+
+
+def test_longjmp_spoils_no_later_latency(program):
+    result = probe("funclatency", program, "leap", "leap", flags=["-m"])
+    assert total(result.stdout) == 3 and max(histogram(result.stdout)) < 512
+    assert "3 of 6 calls were not seen to return" in result.stderr
+
+
+def test_exceptions_pass_through_a_timed_function(program, compile_program):
+    thrower = compile_program("probed_throw.cc")
+    result = ptop("funclatency", f"{thrower}:shop::check", "--", thrower, status=None)
+    if "capstone" in result.stderr:
+        pytest.skip(result.stderr)
+    assert "caught 10" in result.stderr and total(result.stdout) == 20
+    assert "10 of 30 calls" in result.stderr
+    refusal = ptop("funclatency", f"{thrower}:shop::forward", "--", thrower, status=1)
+    assert "--no-exceptions" in refusal.stderr
+
+
+def test_a_glob_counts_each_function(program):
+    assert counts(probe("funccount", program, "tick*", "twice", 30).stdout) == {
+        "tick_twice": 30, "tick": 60}
+
+
+def test_timing_every_function_leaves_out_the_unsafe(program):
+    result = probe("funclatency", program, "*", "fib", 10)
+    assert total(result.stdout) > 177 and "cannot time _start" in result.stderr
+
+
+def test_an_indirect_function_counts_calls_and_not_its_resolver(program):
+    def calls(count):
+        return counts(ptop("funccount", "c:strlen", "--", program, "strlen", count).stdout)
+    assert calls(150)["strlen"] - calls(50)["strlen"] == 100
+
+
+def test_a_tracepoint_follows_the_commands_children(program):
+    result = ptop("funccount", "t:syscalls:sys_enter_getppid", "--", "timeout", "60", program,
+                  "getppid", 100)
+    assert counts(result.stdout) == {"syscalls:sys_enter_getppid": 100}
+
+
+def test_attaching_covers_all_threads_and_no_other_process(program, spawn):
+    target = start_waiting(spawn, program, "threads", 100)
+    tracer = attach(spawn, "funccount", "-p", target.pid, "probed:tick")
+    run(program, "tick", 7)
+    target.stdin.close()
+    assert counts(tracer.communicate(timeout=60)[0]) == {"tick": 400}
+
+
+def test_inside_a_pid_namespace(program):
+    enter = ["unshare", "--pid", "--fork", "--mount-proc"]
+    if run(*enter, "true", status=None).returncode:
+        pytest.skip("cannot make a pid namespace")
+    result = run(*enter, PTOP, "funccount", f"{program}:tick", "--", program, "threads", 10)
+    assert counts(result.stdout) == {"tick": 40}
+
+
+def test_a_deleted_library_is_found_through_the_targets_maps(program, spawn, tmp_path):
+    copy = copy_libc(tmp_path)
+    target = start_waiting(spawn, program, "strlen", 25, env={"LD_LIBRARY_PATH": str(tmp_path)})
+    os.unlink(copy)
+    tracer = attach(spawn, "funccount", "-p", target.pid, "c:strlen")
+    target.stdin.close()
+    assert 25 <= counts(tracer.communicate(timeout=60)[0])["strlen"] < 30
+
+
+def test_a_command_gets_its_own_library(program, tmp_path, monkeypatch):
+    copy_libc(tmp_path)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    result = ptop("funccount", "c:getppid", "--", program, "getppid", 25)
+    assert counts(result.stdout) == {"getppid": 25}
+
+
+def test_periodic_results_until_an_interrupt(program, spawn):
+    target = start_waiting(spawn, program, "tick", 1)
+    tracer = attach(spawn, "funccount", "-T", "-i", "0.1", "-p", target.pid, f"{program}:tick")
+    lines = [tracer.stdout.readline() for _ in range(6)]
+    tracer.send_signal(signal.SIGINT)
+    assert sum(bool(re.fullmatch(r"\d\d:\d\d:\d\d\n", line)) for line in lines) == 2
+    assert tracer.stdout.read().endswith("Detaching...\n") and tracer.wait() == 0
+    assert target.poll() is None
+
+
+def test_no_breakpoint_survives_a_kill(program, spawn):
+    target = start_waiting(spawn, program, "tick", 1)
+    mapping = next(line for line in Path(f"/proc/{target.pid}/maps").read_text().splitlines()
+                   if "r-xp" in line and str(program) in line)
+    start, end = (int(bound, 16) for bound in mapping.split()[0].split("-"))
+
+    def code():
+        with open(f"/proc/{target.pid}/mem", "rb", buffering=0) as memory:
+            return os.pread(memory.fileno(), end - start, start)
+    original = code()
+    tracer = attach(spawn, "funclatency", "-p", target.pid, f"{program}:tick")
+    assert code() != original
+    tracer.kill()
+    wait_until(lambda: code() == original)
+
+
+def test_verbose_prints_the_probes_and_the_verifiers_log(program):
+    log = probe("funclatency", program, "tick", "tick", 1, flags=["-v"]).stderr
+    assert f"Probe: return of tick at {program}+0x" in log
+    assert "Verifier log of on_entry" in log and re.search(r"adds about [1-9]\d* ns", log)
+
+
+def test_go_is_refused_a_return_probe(program):
+    run("objcopy", "--add-section", f".gopclntab={__file__}", program, "go-like")
+    refusal = ptop("funclatency", "./go-like:tick", "--", "./go-like", "tick", 1, status=1)
+    assert "Go program" in refusal.stderr
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="an x86 hazard")
+@pytest.mark.parametrize("instruction", ["vpor %xmm1,%xmm0,%xmm0", "vpbroadcastb %esi,%ymm16",
+                                         "lock incl (%rdi)"])
+def test_an_instruction_that_the_kernel_mishandles_is_refused(instruction):
+    source = f".globl f\n.type f,@function\nf: {instruction}\nret\n.size f,.-f\n"
+    run("gcc", "-shared", "-nostdlib", "-x", "assembler", "-o", "f.so", "-", input=source)
+    refusal = ptop("funccount", "./f.so:f", "--", "true", status=1)
+    assert "cannot probe f: it starts with" in refusal.stderr
+
+
+@pytest.mark.parametrize("pattern, status, message", [
+    ("c:no_such_function", 1, "matches no_such_function"),
+    ("no_such_library:f", 1, "no library or program called 'no_such_library'"),
+    ("/missing/file:f", 1, "No such file"),
+    ("/etc/passwd:f", 1, "/etc/passwd"),
+    ("c:", 2, "not a pattern"),
+])
+def test_bad_patterns(pattern, status, message):
+    assert message in ptop("funccount", pattern, "--", "true", status=status).stderr
+
+
+def test_an_ordinary_user_is_told_what_is_missing(public_ptop):
+    result = run(*AS_USER, public_ptop, "funccount", "c:malloc", "--", "true", status=1)
+    assert re.search("CAP_BPF and CAP_PERFMON|no uprobes|without BPF", result.stderr)
