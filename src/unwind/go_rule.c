@@ -45,6 +45,7 @@ bool go_find_rule(const struct go_table *table, const struct machine *machine, u
         rule->kind = RULE_OUTERMOST;
     } else if (function.switches_stack) {
         rule_use_frame_pointer(rule, machine);
+        rule->switches_stack = true;
     } else {
         rule->kind = is_injected(&function) ? RULE_SIGNAL : RULE_EXACT;
         (machine_has_link(machine) ? use_arm_frame : use_x86_frame)(rule, machine, size);

@@ -29,6 +29,7 @@ struct rule {
     bool has_frame_record; /* fp points at the caller's fp and this frame's return address */
     bool follows_call;     /* the address is one that a call could return to */
     bool loses_sp;         /* `cfa` is only a lower bound */
+    bool switches_stack;   /* the caller may lie anywhere, not only further up */
     uint8_t saved_count;
     struct recovery cfa, return_address;
     struct recovery saved[REGISTER_COUNT]; /* a stored rule ends after `saved_count` of them */

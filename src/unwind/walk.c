@@ -100,7 +100,7 @@ static enum step find_cfa(struct walk *walk, uint64_t *cfa)
 static bool is_progress(const struct walk *walk, uint64_t cfa)
 {
     const struct machine *machine = walk->machine;
-    if (walk->rule->kind == RULE_SIGNAL)
+    if (walk->rule->kind == RULE_SIGNAL || walk->rule->switches_stack)
         return true;
     uint64_t sp = walk->registers.values[machine->sp]; /* a lower bound if it is not known */
     if (walk->rule->kind == RULE_FRAME_POINTER)

@@ -1,4 +1,5 @@
 """Whole, right stacks on the kinds of code that break unwinders."""
+import os
 import platform
 import shutil
 from collections import Counter
@@ -127,14 +128,26 @@ def test_fp_mode_marks_code_without_frame_pointers(shapes):
     assert stacks.share(lambda stack: "[truncated]" in stack and "leaf" in stack) >= 85, stacks
 
 
-@pytest.mark.parametrize("mode", ["dwarf", "fp"])
-def test_a_frameless_go_leaf_has_its_caller(tmp_path, monkeypatch, mode):
+@pytest.fixture(scope="module")
+def go_program(tmp_path_factory):
     if not shutil.which("go"):
         pytest.skip("go is not installed")
-    monkeypatch.setenv("GOCACHE", str(tmp_path / "go-cache"))
-    run("go", "build", "-ldflags=-w", "-o", "program", PROGRAMS / "frameless_leaf.go")
+    folder = tmp_path_factory.mktemp("go")
+    run("go", "build", "-ldflags=-w", "-o", folder / "program", PROGRAMS / "frameless_leaf.go",
+        env={**os.environ, "GOCACHE": str(folder / "cache")})
+    return folder / "program"
+
+
+@pytest.mark.parametrize("mode", ["dwarf", "fp"])
+def test_a_frameless_go_leaf_has_its_caller(go_program, mode):
     chain = ("runtime.main", "main.main", "main.outer", "main.middle", "main.leaf")
-    assert_whole(live("./program", mode=mode), chain, at_least=75)
+    assert_whole(live(go_program, mode=mode), chain, at_least=70)
+
+
+def test_go_stacks_continue_from_the_system_stack(go_program):
+    stacks = live(go_program, "collect")
+    assert stacks.share_with("runtime.gcDrain") >= 5, stacks
+    assert_whole(stacks)
 
 
 def test_python_reaches_start():

@@ -1,7 +1,11 @@
-// Spins for a third of a second in a leaf that has no frame.
+// Spins for a third of a second in a leaf that has no frame or, given an argument, in the collector.
 package main
 
-import "time"
+import (
+	"os"
+	"runtime"
+	"time"
+)
 
 //go:noinline
 func leaf(seed int) int {
@@ -19,6 +23,10 @@ func outer(seed int) int { return middle(seed) + 1 }
 
 func main() {
 	for start, seed := time.Now(), 0; time.Since(start) < time.Second/3; {
-		seed = outer(seed)
+		if len(os.Args) > 1 {
+			runtime.GC()
+		} else {
+			seed = outer(seed)
+		}
 	}
 }
