@@ -31,3 +31,16 @@ struct instruction {
     uint8_t moved_count, moved[2]; /* registers, in consecutive words */
     int64_t distance, sp_change;
 };
+
+static inline bool instruction_is_call(const struct instruction *instruction)
+{
+    return instruction->kind == INSTRUCTION_CALL || instruction->kind == INSTRUCTION_CALL_INDIRECT;
+}
+
+/* Whether it never goes on to the next one. */
+static inline bool instruction_leaves(const struct instruction *instruction)
+{
+    return instruction->kind == INSTRUCTION_RETURN || instruction->kind == INSTRUCTION_JUMP ||
+           instruction->kind == INSTRUCTION_JUMP_INDIRECT ||
+           instruction->kind == INSTRUCTION_JUMP_IMPORTED;
+}

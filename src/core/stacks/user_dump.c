@@ -109,12 +109,12 @@ static enum stack_end continue_outside_dump(struct attempt *attempt)
     return join_earlier_stacks(attempt, walked_count) ? STACK_WHOLE : end;
 }
 
-/* With a file missing nothing can be checked, so the kernel's chain stands as it was recorded. */
-static enum stack_end continue_without_binary(struct attempt *attempt)
+/* Without the code nothing can be checked, so the kernel's chain stands as it was recorded. */
+static enum stack_end continue_unchecked(struct attempt *attempt, enum stack_end otherwise)
 {
     const struct user_chain *chain = attempt->dump->chain;
     if (chain->count <= 1 || (attempt->is_dwarf && attempt->unwinder->walked.count > 1))
-        return STACK_NO_BINARY;
+        return otherwise;
     attempt->frames->list.count = attempt->first_user;
     return user_chain_add(chain, attempt->frames);
 }
@@ -153,8 +153,10 @@ static enum stack_end finish(struct attempt *attempt, enum step last_step)
     case STEP_OUTSIDE_DUMP:
         return continue_outside_dump(attempt);
     case STEP_NO_BINARY:
-        return continue_without_binary(attempt);
+        return continue_unchecked(attempt, STACK_NO_BINARY);
     default:
+        if (attempt->walk.region.kind == REGION_UNMAPPED)
+            return continue_unchecked(attempt, STACK_BAD_ADDRESS);
         if (!attempt->is_dwarf)
             return STACK_NO_FRAME_POINTER;
         if (attempt->walk.region.kind == REGION_BINARY && retry(attempt))
@@ -166,7 +168,7 @@ static enum stack_end finish(struct attempt *attempt, enum step last_step)
 enum stack_end dump_unwinder_add(struct dump_unwinder *unwinder, struct user_dump *dump,
                                  struct frames *frames)
 {
-    struct attempt attempt;
+    struct attempt attempt; /* not zeroed: the walk is large, and sets itself up */
     attempt.unwinder = unwinder;
     attempt.dump = dump;
     attempt.frames = frames;
@@ -184,7 +186,5 @@ enum stack_end dump_unwinder_add(struct dump_unwinder *unwinder, struct user_dum
         struct walked_stack stack = walked_stack(&attempt, last_step);
         stack_memory_learn(&unwinder->memory, &stack);
     }
-    if (last_step == STEP_BAD_ADDRESS && attempt.walk.region.kind == REGION_UNMAPPED)
-        return dump->chain->count > 1 ? continue_without_binary(&attempt) : STACK_BAD_ADDRESS;
     return finish(&attempt, last_step);
 }

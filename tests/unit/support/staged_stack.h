@@ -37,7 +37,7 @@ struct staged_sample {
 void stage_open(struct stage *stage, enum arch arch, const char *assembly);
 void stage_close(struct stage *stage);
 
-struct built_stack stage_build(struct stage *stage, struct staged_sample sample);
+struct built_stack stage_build(struct stage *stage, struct staged_sample staged);
 
 /* Compares the frames' addresses, leaf first. */
 void stage_expect(struct stage *stage, struct staged_sample sample, enum stack_end end,

@@ -2,9 +2,9 @@
 #include "support/unit.h"
 
 #include "base/alloc.h"
+#include "base/hash.h"
 #include "base/vec.h"
 #include "symbols/vdso.h"
-#include "unwind/cfi.h"
 #include "unwind/code_scan.h"
 #include "unwind/second_opinion.h"
 
@@ -185,11 +185,37 @@ static void reading_the_code_finds_the_callers_that_cfi_finds(void **state)
     assert_true(found > tried * 8 / 10);
 }
 
+static void a_damaged_stack_gives_only_addresses_in_code(void **state)
+{
+    enum { DAMAGED_WORDS = 128 };
+    static struct snapshot damaged;
+    size_t broken = 0;
+    for (size_t i = 0; i < snapshot_count; i++) {
+        damaged = snapshots[i];
+        for (size_t word = i % 3; word < DAMAGED_WORDS; word += 3) {
+            uint64_t noise = hash_pair(i, word);
+            uint64_t value =
+                noise % 2 ? damaged.registers.values[REGISTER_PC] + noise % 4096 : noise;
+            memcpy(damaged.stack + word * sizeof value, &value, sizeof value);
+        }
+        struct walk walk;
+        begin(&walk, &damaged);
+        enum step step;
+        for (size_t count = 0; (step = walk_step(&walk)) == STEP_TAKEN; count++) {
+            assert_int_equal(find_region(NULL, walk_pc(&walk) - 1).kind, REGION_BINARY);
+            assert_true(count < DUMP_SIZE / 8);
+        }
+        broken += step != STEP_OUTERMOST;
+    }
+    assert_true(broken > snapshot_count / 4);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_stack_is_whole_and_libunwind_agrees),
         cmocka_unit_test(reading_the_code_finds_the_callers_that_cfi_finds),
+        cmocka_unit_test(a_damaged_stack_gives_only_addresses_in_code),
     };
     return cmocka_run_group_tests(tests, record_snapshots, free_objects);
 }

@@ -80,8 +80,9 @@ static void garbage_is_never_a_frame(void **state)
 
 static void libunwind_finishes_what_the_fast_path_cannot_but_not_every_time(void **state)
 {
-    if (ARCH_HOST != ARCH_X86_64)
-        skip();
+#ifndef __x86_64__
+    skip();
+#endif
     open_stage();
     struct staged_sample sample = SAMPLE(IN_EXOTIC, .stack = WORDS(IN_START));
     stage_expect(&stage, sample, STACK_WHOLE, WORDS(IN_EXOTIC, IN_START));

@@ -1,0 +1,102 @@
+#include "unwind/code.h"
+
+enum { CALL_SIZE_LIMIT = 8, ENTRY_SIZE_LIMIT = 256, PROLOGUE_REACH = 4096 };
+
+bool code_decode(const struct code *code, uint64_t address, struct instruction *instruction)
+{
+    uint8_t bytes[INSTRUCTION_SIZE_LIMIT];
+    return code->machine->decode(bytes, binary_read(code->binary, address, bytes, sizeof bytes),
+                                 instruction);
+}
+
+bool code_decode_before(const struct code *code, uint64_t address, enum instruction_kind kind,
+                        struct instruction *instruction)
+{
+    uint8_t bytes[CALL_SIZE_LIMIT];
+    if (binary_read(code->binary, address - sizeof bytes, bytes, sizeof bytes) != sizeof bytes)
+        return false;
+    size_t stride = code->machine->instruction_alignment;
+    for (size_t size = stride; size <= sizeof bytes; size += stride)
+        if (code->machine->decode(bytes + sizeof bytes - size, size, instruction) &&
+            instruction->size == size && instruction->kind == kind)
+            return true;
+    return false;
+}
+
+bool code_ends_with(const struct code *code, uint64_t address, enum instruction_kind kind)
+{
+    struct instruction instruction;
+    return code_decode_before(code, address, kind, &instruction);
+}
+
+bool code_follows_call(const struct code *code, uint64_t address)
+{
+    uint8_t byte;
+    if (!binary_read(code->binary, address - 1, &byte, sizeof byte))
+        return true; /* a debug file stands in for the binary, and has no code to object */
+    return code_ends_with(code, address, INSTRUCTION_CALL) ||
+           code_ends_with(code, address, INSTRUCTION_CALL_INDIRECT);
+}
+
+const struct signal_return *code_signal_return(const struct code *code, uint64_t address)
+{
+    uint8_t bytes[INSTRUCTION_SIZE_LIMIT];
+    size_t size = binary_read(code->binary, address, bytes, sizeof bytes);
+    for (size_t i = 0; i < code->machine->signal_return_count; i++) {
+        const struct signal_return *layout = &code->machine->signal_returns[i];
+        if (size >= layout->code_size && memcmp(bytes, layout->code, layout->code_size) == 0)
+            return layout;
+    }
+    return NULL;
+}
+
+bool code_is_entry(const struct code *code, uint64_t entry, uint64_t address)
+{
+    if (!entry || address - entry >= ENTRY_SIZE_LIMIT)
+        return false;
+    struct instruction instruction;
+    for (uint64_t next = entry; code_decode(code, next, &instruction);) {
+        next += instruction.size;
+        if (next > address)
+            return true;
+        if (instruction_leaves(&instruction))
+            break;
+    }
+    return false;
+}
+
+bool code_starts_context(const struct code *code, uint64_t address)
+{
+    struct instruction first;
+    return !code_follows_call(code, address) && code_decode(code, address, &first) &&
+           first.kind == INSTRUCTION_LOSE_SP;
+}
+
+bool code_sets_frame_pointer(const struct code *code, uint64_t address)
+{
+    size_t stride = code->machine->instruction_alignment;
+    /* Shorter matches on x86-64 would be the tails of other instructions. */
+    size_t least_size = code->machine->word_size == 8 ? 3 : 2;
+    for (uint64_t back = stride; back <= PROLOGUE_REACH; back += stride) {
+        struct instruction instruction;
+        if (code_decode(code, address - back, &instruction) &&
+            instruction.kind == INSTRUCTION_FP_FROM_SP && instruction.size >= least_size &&
+            (!instruction.distance || machine_has_link(code->machine)))
+            return true;
+    }
+    return false;
+}
+
+/* Both of musl's hand the result of an indirect call straight to exit() or pthread_exit(). */
+bool code_is_musl_thread_start(const struct code *code, uint64_t return_address)
+{
+    enum { MOVE_SIZE_LIMIT = 4 };
+    struct instruction next;
+    if (!code_ends_with(code, return_address, INSTRUCTION_CALL_INDIRECT) ||
+        !code_decode(code, return_address, &next))
+        return false;
+    if (next.kind == INSTRUCTION_CALL)
+        return machine_has_link(code->machine); /* the result is in place already */
+    return next.size <= MOVE_SIZE_LIMIT && !instruction_leaves(&next) &&
+           code_decode(code, return_address + next.size, &next) && next.kind == INSTRUCTION_CALL;
+}
