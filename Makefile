@@ -16,12 +16,13 @@ WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wformat=2 
 	-Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings -Wno-unused-parameter \
 	-Wno-missing-field-initializers $(if $(WERROR),-Werror)
 SOURCE_FLAGS = -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DPTOP_VERSION='"$(VERSION)"' \
+	-DPTOP_FEATURES='"$(subst $() ,$(COMMA),$(strip $(FEATURES)))"' -DPTOP_IS_STATIC=$(if $(STATIC),1,0) \
 	-Isrc -I$(BUILD)/generated $(FEATURE_CFLAGS) $(CPPFLAGS)
 CODE_FLAGS = -pthread -ffunction-sections -fdata-sections $(CFLAGS) \
 	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CODE_FLAGS) -MMD -MP
-LINK = $(CC) $(CODE_FLAGS) -Wl,--gc-sections $(LDFLAGS)
-LIBRARIES = $(FEATURE_LIBS) -lm $(LDLIBS)
+LINK = $(CC) $(CODE_FLAGS) -Wl,--gc-sections $(if $(STATIC),-static) $(LDFLAGS)
+LIBRARIES = -Wl,--start-group $(FEATURE_LIBS) -Wl,--end-group -lm $(LDLIBS)
 
 SOURCES := $(sort $(shell find src -name '*.c' ! -name '*.bpf.c'))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)

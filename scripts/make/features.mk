@@ -1,6 +1,10 @@
 # Finds the libraries. Each optional one defines HAVE_NAME unless it is absent or NO_NAME=1 is given.
 
+OPTIONAL_FEATURES := ZSTD ZLIB LZMA LIBTRACEEVENT INIH DEMANGLE LIBPFM4 BPF DEBUGINFOD LIBCAPSTONE \
+	LIBLLVM
+
 HASH := \#
+COMMA := ,
 FEATURE_CFLAGS :=
 FEATURE_LIBS :=
 FEATURES :=

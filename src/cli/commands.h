@@ -18,3 +18,8 @@ COMMAND funcinterval_command;
 COMMAND funclatency_command;
 COMMAND funccount_command;
 COMMAND check_command;
+
+/* Ends with NULL. */
+extern const struct command *const commands[];
+
+const struct command *commands_find(const char *name);

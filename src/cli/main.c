@@ -1,26 +1,11 @@
-#include "base/alloc.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/completion.h"
 #include "cli/console.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
-
-static const struct command *const commands[] = {
-    &top_command,       &record_command,   &report_command,       &export_command,
-    &script_command,    &annotate_command, &diff_command,         &stat_command,
-    &list_command,      &trace_command,    &funcinterval_command, &funclatency_command,
-    &funccount_command, &check_command,
-};
-
-static const struct command *find_command(const char *name)
-{
-    for (size_t i = 0; i < ARRAY_COUNT(commands); i++)
-        if (commands[i] && text_equals(commands[i]->name, name))
-            return commands[i];
-    return NULL;
-}
 
 static void print_overview(void)
 {
@@ -33,9 +18,8 @@ static void print_overview(void)
          "       ptop COMMAND [OPTIONS]\n"
          "\n"
          "Commands:");
-    for (size_t i = 0; i < ARRAY_COUNT(commands); i++)
-        if (commands[i])
-            printf("  %-14s%s\n", commands[i]->name, commands[i]->summary);
+    for (const struct command *const *command = commands; *command; command++)
+        printf("  %-14s%s\n", (*command)->name, (*command)->summary);
     puts("\n`ptop COMMAND --help` has each one's options and examples. `ptop --version` prints the "
          "version.");
 }
@@ -48,14 +32,18 @@ static int dispatch(int argc, char **argv)
         return EXIT_SUCCESS;
     }
     if (text_equals(first, "--help") || text_equals(first, "-h") || text_equals(first, "help")) {
-        const struct command *topic = argc > 2 ? find_command(argv[2]) : NULL;
+        const struct command *topic = argc > 2 ? commands_find(argv[2]) : NULL;
         if (topic)
             options_print_help(topic, stdout);
         else
             print_overview();
         return EXIT_SUCCESS;
     }
-    const struct command *command = find_command(first);
+    if (text_equals(first, "--complete")) {
+        completion_print(argv + 2, (size_t)argc - 2);
+        return EXIT_SUCCESS;
+    }
+    const struct command *command = commands_find(first);
     return command ? command->run(argc - 1, argv + 1) : top_command.run(argc, argv);
 }
 

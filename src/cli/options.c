@@ -32,6 +32,13 @@ static struct match find_option(const struct command *command, char letter, cons
     return (struct match){0};
 }
 
+const struct option_spec *options_find(const struct command *command, const char *flag)
+{
+    if (text_starts_with(flag, "--"))
+        return find_option(command, 0, flag + 2).spec;
+    return flag[0] == '-' && flag[1] && !flag[2] ? find_option(command, flag[1], NULL).spec : NULL;
+}
+
 static const char *nearest_name(const struct command *command, const char *name)
 {
     const char *nearest = NULL;

@@ -61,4 +61,7 @@ struct operands {
 bool options_parse(const struct command *command, int argc, char **argv, void *settings,
                    struct operands *operands, int *status);
 
+/* By a spelling such as "-p" or "--pid". NULL if the command has none. */
+const struct option_spec *options_find(const struct command *command, const char *flag);
+
 void options_print_help(const struct command *command, FILE *out);

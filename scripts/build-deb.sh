@@ -1,0 +1,38 @@
+#!/bin/sh
+# build-deb.sh BUILD VERSION: packs what `make install` installs as BUILD/ptop_VERSION_ARCH.deb
+set -eu
+build=$1
+version=$2
+architecture=$(dpkg --print-architecture)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+root=$work/debian/ptop
+umask 022
+
+"${MAKE:-make}" --no-print-directory -s install BUILD="$build" DESTDIR="$root" PREFIX=/usr
+strip --strip-debug "$root/usr/bin/ptop"
+gzip -9n "$root/usr/share/man/man1/ptop.1"
+mv "$root/usr/share/zsh/site-functions" "$root/usr/share/zsh/vendor-completions"
+mv "$root/usr/share/doc/ptop/LICENSE" "$root/usr/share/doc/ptop/copyright"
+
+# dpkg-shlibdeps insists on a source package's control file.
+mkdir "$root/DEBIAN"
+echo "Source: ptop" >"$work/debian/control"
+depends=$(cd "$work" && dpkg-shlibdeps -O debian/ptop/usr/bin/ptop | sed 's/^shlibs:Depends=//')
+
+cat >"$root/DEBIAN/control" <<EOF
+Package: ptop
+Version: $version
+Architecture: $architecture
+Maintainer: The ptop authors
+Installed-Size: $(du -sk "$root/usr" | cut -f1)
+Depends: $depends
+Recommends: libcapstone4 | libcapstone5 | binutils, libdebuginfod1
+Suggests: llvm
+Section: devel
+Priority: optional
+Description: live profiler for the terminal
+ Shows where a program spends its time, with whole call stacks and no flags.
+ It also records, reports, counts, traces and annotates.
+EOF
+dpkg-deb --root-owner-group --build "$root" "$build/ptop_${version}_$architecture.deb"

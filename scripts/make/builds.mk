@@ -1,0 +1,10 @@
+# Builds with other sets of features.
+
+.PHONY: static build-test
+static: ## build build/static/ptop, which needs no libraries or terminfo
+	@scripts/packages.sh install build static
+	@$(SUBMAKE) BUILD=$(BUILD)/static STATIC=1 all
+
+build-test: ## build and try each configuration; CONFIGS='minimal static' chooses some
+	@scripts/packages.sh install build static
+	@MAKE='$(MAKE)' BUILD=$(BUILD) scripts/build-test.sh '$(OPTIONAL_FEATURES)' $(CONFIGS)

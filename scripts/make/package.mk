@@ -1,0 +1,32 @@
+# Installing and packaging. share/ is copied as it is. The themes are built in, and are installed
+# too as examples to copy.
+
+PREFIX ?= /usr/local
+INSTALL_ROOT = $(DESTDIR)$(PREFIX)
+SHARED_FILES = $(shell find share -type f)
+DOC_FILES = README.md LICENSE $(shell find docs -type f)
+DIST_NAME = ptop-$(VERSION)
+
+.PHONY: install uninstall deb dist man
+install: all ## install under PREFIX (/usr/local) and DESTDIR
+	install -D -m 755 $(BUILD)/ptop "$(INSTALL_ROOT)/bin/ptop"
+	@for file in $(SHARED_FILES); do install -D -m 644 $$file "$(INSTALL_ROOT)/$$file" || exit; done
+	@for file in $(THEME_FILES); do install -D -m 644 $$file "$(INSTALL_ROOT)/share/ptop/$$file" || exit; done
+	@for file in $(DOC_FILES); do install -D -m 644 $$file "$(INSTALL_ROOT)/share/doc/ptop/$$file" || exit; done
+
+uninstall: ## remove what install put there
+	rm -f "$(INSTALL_ROOT)/bin/ptop" $(foreach file,$(SHARED_FILES),"$(INSTALL_ROOT)/$(file)")
+	rm -rf "$(INSTALL_ROOT)/share/ptop" "$(INSTALL_ROOT)/share/doc/ptop"
+
+deb: ## build a Debian package in build/
+	@scripts/packages.sh install build package
+	@$(SUBMAKE) all
+	@MAKE='$(MAKE)' scripts/build-deb.sh $(BUILD) $(VERSION)
+
+dist: ## pack the last commit's sources in build/
+	@mkdir -p $(BUILD)
+	git archive --prefix=$(DIST_NAME)/ -o $(BUILD)/$(DIST_NAME).tar.gz HEAD
+
+man: all ## rewrite the manual page's list of commands from their --help
+	@scripts/man-page.sh $(BUILD)/ptop share/man/man1/ptop.1 > $(BUILD)/ptop.1
+	@cp $(BUILD)/ptop.1 share/man/man1/ptop.1

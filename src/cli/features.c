@@ -1,0 +1,46 @@
+#include "cli/features.h"
+
+#include "base/text.h"
+#include "symbols/debuginfod.h"
+
+static bool load_debuginfod(struct error *error)
+{
+    static const atomic_bool never_cancelled;
+    struct debuginfod *client = debuginfod_open(&never_cancelled, error);
+    debuginfod_close(client);
+    return client;
+}
+
+const struct feature features[] = {
+    {"dwarf", NULL, "unwind tables, inline frames and lines"},
+    {"libelf", NULL, "symbols"},
+    {"libunwind", NULL, "a second unwinder"},
+    {"demangle", "DEMANGLE", "C++ and Rust names", "libiberty-dev"},
+    {"zstd", "ZSTD", "record -z and compressed input", "libzstd-dev"},
+    {"zlib", "ZLIB", "gzip input and pprof output", "zlib1g-dev"},
+    {"lzma", "LZMA", "MiniDebugInfo", "liblzma-dev"},
+    {"libtraceevent", "LIBTRACEEVENT", "tracepoints' own print formats", "libtraceevent-dev"},
+    {"libpfm4", "LIBPFM4", "vendor event names", "libpfm4-dev"},
+    {"bpf", "BPF", "funccount and its kin", "libbpf-dev clang"},
+    {"inih", "INIH", "your own themes and settings", "libinih-dev"},
+    {"debuginfod", "DEBUGINFOD", "downloading debug info", "libdebuginfod-dev", load_debuginfod},
+    {0},
+};
+
+enum feature_state feature_state(const struct feature *feature, struct error *error)
+{
+    if (feature->macro && !text_list_has(PTOP_FEATURES, feature->macro)) {
+        error_format(error, 0, false, "it was left out of this build");
+        if (feature->load && PTOP_IS_STATIC)
+            error_add_hint(error,
+                           "A static ptop cannot load libraries: build one with plain make.");
+        else if (feature->package)
+            error_add_hint(error, "sudo apt-get install %s && make", feature->package);
+        else
+            error_add_hint(error, "Run make without NO_%s=1.", feature->macro);
+        return FEATURE_ABSENT;
+    }
+    if (!feature->load)
+        return FEATURE_BUILT_IN;
+    return feature->load(error) ? FEATURE_LOADABLE : FEATURE_ABSENT;
+}

@@ -1,0 +1,21 @@
+/* The libraries that this build has, can load, or lacks. */
+#pragma once
+
+#include "base/error.h"
+
+enum feature_state { FEATURE_ABSENT, FEATURE_BUILT_IN, FEATURE_LOADABLE };
+
+struct feature {
+    const char *name;  /* perf's, where perf has the feature */
+    const char *macro; /* its switch is NO_MACRO=1; NULL if it is required */
+    const char *purpose;
+    const char *package; /* what to install before rebuilding */
+    /* For one that is opened with dlopen. On failure the error names the package. */
+    bool (*load)(struct error *error);
+};
+
+/* Ends with a zeroed entry. */
+extern const struct feature features[];
+
+/* If it is absent, the error says how to get it. */
+enum feature_state feature_state(const struct feature *feature, struct error *error);
