@@ -240,11 +240,21 @@ struct attachment *attachment_open(const struct attach_request *request, struct 
     return NULL;
 }
 
+void attachment_release(struct attachment *attachment)
+{
+    const struct kernel *kernel = kernel_of(attachment);
+    vec_for_each (descriptor, &attachment->descriptors) {
+        if (descriptor->fd >= 0)
+            kernel->close(kernel, descriptor->fd);
+        descriptor->fd = -1;
+    }
+}
+
 void attachment_close(struct attachment *attachment)
 {
     if (!attachment)
         return;
-    close_from(attachment, 0);
+    attachment_release(attachment);
     vec_free(&attachment->descriptors);
     vec_free(&attachment->events);
     vec_free(&attachment->cpus);

@@ -53,6 +53,9 @@ struct attachment {
 struct attachment *attachment_open(const struct attach_request *request, struct error *error);
 void attachment_close(struct attachment *attachment);
 
+/* Closes the descriptors, but keeps what is needed to judge the records that they wrote. */
+void attachment_release(struct attachment *attachment);
+
 /* For a command that has not been started, recording begins at its exec. */
 void attachment_enable(struct attachment *attachment);
 void attachment_disable(struct attachment *attachment);

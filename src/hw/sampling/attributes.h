@@ -1,0 +1,41 @@
+/* What ptop asks of the kernel for each event and call-graph mode. */
+#pragma once
+
+#include "core/origin.h"
+#include "hw/events/event_spec.h"
+
+/* How samples are taken. It applies to all events, and a change means opening them anew. */
+struct sampling_mode {
+    enum call_graph call_graph;
+    uint32_t dump_size;         /* for dwarf */
+    uint64_t frequency, period; /* a period wins, if there is one */
+    bool rate_was_chosen;       /* by the user, so it applies to tracepoints too */
+    uint64_t branch_sample_type;
+
+    /* What this kernel can do. */
+    bool has_build_ids, has_lost_counts, has_branch_index;
+};
+
+/* Fills in what the kernel can do, by trying. */
+void sampling_mode_probe(struct sampling_mode *mode, const struct kernel *kernel);
+
+/* Refuses what no machine can do. */
+bool sampling_mode_check(const struct sampling_mode *mode, struct error *error);
+
+/* The event that reports threads, names and maps. Every other event's records end as its do. */
+struct perf_event_attr attributes_for_tracking(const struct sampling_mode *mode);
+
+/* Completes a variant's attributes for sampling. */
+struct perf_event_attr attributes_for_sampling(const struct sampling_mode *mode,
+                                               const struct event_spec *spec,
+                                               struct perf_event_attr attr);
+
+/* For a member of a group that is read at each of its leader's samples. */
+struct perf_event_attr attributes_for_reading(const struct perf_event_attr *leader,
+                                              struct perf_event_attr attr);
+
+/* Takes one sample for each `period` of the count, and weighs it as that much. */
+void attributes_set_period(struct perf_event_attr *attr, uint64_t period);
+
+/* The size of the stack dump if that is the last thing in a sample, else 0. */
+uint32_t attributes_final_dump_size(const struct perf_event_attr *attr);

@@ -1,0 +1,245 @@
+#include "hw/sampling/channel.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "hw/sampling/generation.h"
+
+static void channel_free(struct channel *channel)
+{
+    free(channel->events);
+    free(channel);
+}
+
+void channel_set_free(struct channel_set *set)
+{
+    set->pipeline = NULL; /* it is freed first */
+    vec_for_each (generation, &set->generations)
+        generation_free(set, *generation);
+    vec_for_each (channel, &set->channels)
+        channel_free(*channel);
+    vec_free(&set->generations);
+    vec_free(&set->channels);
+    u64_map_free(&set->routes);
+    u64_map_free(&set->offspring);
+}
+
+static struct generation *open_generation(struct channel_set *set, struct channel *channel,
+                                          struct error *error)
+{
+    struct generation *generation = generation_open(set, channel, error);
+    if (generation || set->mode.call_graph != CALL_GRAPH_LBR || !set->mode.has_branch_index)
+        return generation;
+    set->mode.has_branch_index = false;
+    return generation_open(set, channel, error);
+}
+
+/* Both generations run for a moment, so that nothing falls between them. */
+static void take_over(struct channel_set *set, struct generation *generation)
+{
+    struct channel *channel = generation->channel;
+    if (channel->current)
+        generation_connect(set, generation);
+    generation_enable(generation);
+    if (channel->current) {
+        generation->start = generation->enabled;
+        generation_end(set, channel->current, generation->start);
+    }
+    channel->current = generation;
+    vec_push(&set->generations, generation);
+}
+
+struct channel *channel_open(struct channel_set *set, enum channel_role role,
+                             const struct event_spec *specs, size_t count, struct error *error)
+{
+    struct channel *channel = xcalloc(1, sizeof *channel);
+    *channel =
+        (struct channel){role, specs, count, xcalloc(count, sizeof(event_id)), .thinning = 1};
+    for (size_t i = 0; i < count; i++)
+        channel->events[i] = NO_ID;
+    struct generation *generation = open_generation(set, channel, error);
+    if (!generation) {
+        channel_free(channel);
+        return NULL;
+    }
+    take_over(set, generation);
+    vec_push(&set->channels, channel);
+    return channel;
+}
+
+void channel_stop(struct channel_set *set, struct channel *channel)
+{
+    if (channel->current)
+        generation_end(set, channel->current, clock_now());
+    channel->current = NULL;
+}
+
+bool channel_reopen(struct channel_set *set, struct channel *channel, struct error *error)
+{
+    struct generation *generation = open_generation(set, channel, error);
+    if (generation)
+        take_over(set, generation);
+    return generation;
+}
+
+bool channel_set_change_mode(struct channel_set *set, struct sampling_mode mode,
+                             struct error *error)
+{
+    struct sampling_mode before = set->mode;
+    set->mode = mode;
+    VEC(struct generation *) opened = {0};
+    bool is_open = true;
+    for (size_t i = 0; is_open && i < set->channels.count; i++) {
+        struct channel *channel = set->channels.items[i];
+        if (!channel->current || channel->role == CHANNEL_TRACKING)
+            continue;
+        struct generation *generation = open_generation(set, channel, error);
+        if (generation)
+            vec_push(&opened, generation);
+        is_open =
+            generation && (!generation_lacks_threads_of(generation, channel->current) ||
+                           error_set(error, "too few descriptors to open the events anew\n"
+                                            "Raise `ulimit -n`, or start ptop in that mode."));
+    }
+    vec_for_each (generation, &opened) {
+        if (is_open)
+            take_over(set, *generation);
+        else
+            generation_free(set, *generation);
+    }
+    vec_free(&opened);
+    if (!is_open)
+        set->mode = before;
+    return is_open;
+}
+
+const struct perf_event_attr *channel_attr(const struct channel *channel, size_t member)
+{
+    return &channel->current->parts[0].attachment->events.items[member].attr;
+}
+
+void channel_set_end(struct channel_set *set, uint64_t time)
+{
+    set->has_ended = true;
+    vec_for_each (channel, &set->channels)
+        if ((*channel)->current)
+            generation_end(set, (*channel)->current, time);
+}
+
+void channel_set_connect(struct channel_set *set)
+{
+    vec_for_each (generation, &set->generations)
+        generation_connect(set, *generation);
+}
+
+static bool is_only_copy(const struct route *route, const void *record, uint64_t id)
+{
+    struct attachment *attachment = route->part->attachment;
+    if (!attachment->may_overlap)
+        return true;
+    const struct perf_event_attr *attr = &attachment->events.items[route->member].attr;
+    if (record_header(record).type == PERF_RECORD_SAMPLE) {
+        struct sample_record sample;
+        return !record_decode_sample(record, attr, &sample) ||
+               attachment_accepts(attachment, route->member, id, sample.tid, sample.cpu);
+    }
+    struct record_trailer trailer;
+    return !record_decode_trailer(record, attr, &trailer) ||
+           attachment_accepts(attachment, route->member, id, trailer.tid, trailer.cpu);
+}
+
+/* Sampling the events that ptop causes by reading samples would feed on itself. */
+static bool is_own_activity(const struct channel_set *set, const struct route *route,
+                            const void *record)
+{
+    const struct channel *channel = route->part->generation->channel;
+    if (!target_is_cpu_wide(set->target) || record_header(record).type != PERF_RECORD_SAMPLE ||
+        !channel->specs || !channel->specs[route->member].counts_every_hit)
+        return false;
+    struct sample_record sample;
+    return record_decode_sample(record, &route->part->attachment->events.items[route->member].attr,
+                                &sample) &&
+           sample.pid == set->own_pid;
+}
+
+bool channel_set_accepts(struct channel_set *set, const void *record)
+{
+    /* A loss is the whole ring's, whichever event reports it. */
+    if (record_header(record).type == PERF_RECORD_LOST)
+        return true;
+    uint64_t id = record_id(record, channel_set_any_attr(set));
+    const struct route *route = u64_map_get_pointer(&set->routes, id);
+    if (!route)
+        return false;
+    const struct generation *generation = route->part->generation;
+    uint64_t time = record_time(record, &route->part->attachment->events.items[route->member].attr);
+    return time >= generation->start && time < generation->end && is_only_copy(route, record, id) &&
+           !is_own_activity(set, route, record);
+}
+
+const struct perf_event_attr *channel_set_any_attr(const struct channel_set *set)
+{
+    return &set->generations.items[0]->parts[0].attachment->events.items[0].attr;
+}
+
+struct channel *channel_set_find(const struct channel_set *set, uint64_t id)
+{
+    const struct route *route = u64_map_get_pointer(&set->routes, id);
+    return route && route->member == 0 ? route->part->generation->channel : NULL;
+}
+
+static bool has_offspring(const struct channel_set *set)
+{
+    return set->target->kind == TARGET_COMMAND || set->target->kind == TARGET_PROCESSES;
+}
+
+static bool was_inherited(const struct generation *generation, pid_t parent, uint64_t birth)
+{
+    const uint64_t *joined = u64_map_find(&generation->joined, (uint64_t)parent);
+    /* Tracking saw the birth, so the child has inherited it. */
+    return generation->channel->role == CHANNEL_TRACKING ||
+           (generation->inherits && birth > (joined ? *joined : generation->enabled));
+}
+
+void channel_set_follow_birth(struct channel_set *set, const struct task_record *task,
+                              uint64_t time)
+{
+    if (!has_offspring(set) || set->has_ended)
+        return;
+    *u64_map_insert(&set->offspring, (uint64_t)task->tid) = (uint64_t)task->pid;
+    vec_for_each (channel, &set->channels)
+        if ((*channel)->current && !was_inherited((*channel)->current, task->parent_tid, time))
+            generation_add_thread(set, (*channel)->current, task->tid);
+}
+
+void channel_set_follow_exit(struct channel_set *set, pid_t tid)
+{
+    u64_map_remove(&set->offspring, (uint64_t)tid);
+    vec_for_each (channel, &set->channels) {
+        struct generation *generation = (*channel)->current;
+        for (size_t i = 0; generation && i < generation->part_count; i++)
+            attachment_forget_writer(generation->parts[i].attachment, tid);
+        /* An inherited event lives on in the thread's offspring, so that one stays open. */
+        if (generation && !generation->inherits && !set->has_ended)
+            generation_remove_thread(set, generation, tid);
+    }
+}
+
+bool channel_set_follows_threads(const struct channel_set *set)
+{
+    for (size_t i = 0; has_offspring(set) && i < set->channels.count; i++)
+        if (set->channels.items[i]->current && !set->channels.items[i]->current->inherits)
+            return true;
+    return false;
+}
+
+void channel_set_retire(struct channel_set *set, uint64_t processed_time)
+{
+    size_t kept = 0;
+    vec_for_each (generation, &set->generations) {
+        if ((*generation)->end < processed_time)
+            generation_free(set, *generation);
+        else
+            set->generations.items[kept++] = *generation;
+    }
+    set->generations.count = kept;
+}

@@ -1,0 +1,91 @@
+/*
+ * A channel samples one event or group for as long as the user wants it. An open event cannot be
+ * changed, so each change opens a new generation, which takes over at a known time.
+ */
+#pragma once
+
+#include "core/pipeline.h"
+#include "hw/sampling/attachment.h"
+#include "hw/sampling/attributes.h"
+#include "hw/sampling/drain.h"
+
+enum channel_role {
+    CHANNEL_TRACKING,    /* threads, names and maps */
+    CHANNEL_EVENTS,      /* what the user chose */
+    CHANNEL_WALL_CLOCK,  /* wall time: running stacks, and a record at each switch */
+    CHANNEL_WALL_SWITCH, /* wall time: the stack at each switch */
+};
+
+struct channel {
+    enum channel_role role;
+    const struct event_spec *specs; /* the leader first; borrowed; none for tracking */
+    size_t count;
+    event_id *events;           /* for each spec; NO_ID until the profile has them */
+    struct generation *current; /* NULL once it is stopped */
+
+    uint64_t thinning;   /* the period that tames a flood; 1 if there is none */
+    struct tally recent; /* the leader's samples since its rate was last measured */
+    double hits_per_second;
+};
+
+/* Not thread-safe. */
+struct channel_set {
+    const struct target *target;
+    const struct ring_set *rings;
+    struct drain *drain;
+    struct notices *notices;
+    struct pipeline *pipeline; /* NULL at first */
+    struct sampling_mode mode;
+    size_t thread_limit;
+    pid_t own_pid;
+    bool has_ended;
+
+    VEC(struct channel *) channels;
+    VEC(struct generation *) generations;
+    struct u64_map routes;    /* by kernel id */
+    struct u64_map offspring; /* the living threads born since attaching, to their processes */
+    uint64_t lost;            /* by the events that were closed, where the kernel tells */
+};
+
+void channel_set_free(struct channel_set *set);
+
+/* Opens a channel and starts it. Its records are routed after channel_set_connect(). */
+struct channel *channel_open(struct channel_set *set, enum channel_role role,
+                             const struct event_spec *specs, size_t count, struct error *error);
+void channel_stop(struct channel_set *set, struct channel *channel);
+
+/* Takes up the set's mode and the channel's thinning. On failure it goes on as it was. */
+bool channel_reopen(struct channel_set *set, struct channel *channel, struct error *error);
+
+/* Moves every channel to a new mode, or none. */
+bool channel_set_change_mode(struct channel_set *set, struct sampling_mode mode,
+                             struct error *error);
+
+/* What the kernel accepted for a member of a running channel. */
+const struct perf_event_attr *channel_attr(const struct channel *channel, size_t member);
+
+/* Closes every descriptor. The channels still describe what was sampled. */
+void channel_set_end(struct channel_set *set, uint64_t time);
+
+/* Good for the id and the trailer of any record. */
+const struct perf_event_attr *channel_set_any_attr(const struct channel_set *set);
+
+/* Tells the pipeline of new descriptors. Every channel's events must be set. */
+void channel_set_connect(struct channel_set *set);
+
+/* False for a record that another generation or descriptor reports too. */
+bool channel_set_accepts(struct channel_set *set, const void *record);
+
+/* The channel whose leader has this kernel id, or NULL. */
+struct channel *channel_set_find(const struct channel_set *set, uint64_t id);
+
+/* These must come in order of time. They open the events that a thread could not inherit. */
+void channel_set_follow_birth(struct channel_set *set, const struct task_record *task,
+                              uint64_t time);
+void channel_set_follow_exit(struct channel_set *set, pid_t tid);
+
+/* Whether some new threads go unsampled until their birth has been seen. */
+bool channel_set_follows_threads(const struct channel_set *set);
+
+/* Forgets the generations whose records have all been processed. */
+void channel_set_retire(struct channel_set *set, uint64_t processed_time);

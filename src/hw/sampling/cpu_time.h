@@ -1,0 +1,22 @@
+/* The CPU time that a target has used since it was attached, as the kernel accounts it. */
+#pragma once
+
+#include "base/hash.h"
+#include "hw/target/target.h"
+
+struct cpu_times {
+    uint64_t user_ns, system_ns;
+};
+
+/* Hears of each task's new time in the kernel. */
+typedef void system_time_listener(void *context, pid_t pid, pid_t tid, uint64_t ns);
+
+struct cpu_clock;
+
+/* Counts from now. */
+struct cpu_clock *cpu_clock_new(const struct target *target);
+void cpu_clock_free(struct cpu_clock *clock);
+
+/* `offspring` maps the threads born since then to their processes. False if nothing tells. */
+bool cpu_clock_read(struct cpu_clock *clock, const struct u64_map *offspring,
+                    system_time_listener *listen, void *context, struct cpu_times *times);

@@ -1,0 +1,176 @@
+#include "hw/sampling/drain.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/cursor.h"
+#include "base/hash.h"
+#include "base/worker.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+enum { QUEUED_CHUNK_LIMIT = 512, FIRST_INTERVAL_MS = 10, WORD = sizeof(uint64_t) };
+
+struct drain {
+    struct ring_set *rings;
+    struct chunk_pool *pool;
+    int wakeup, stop;
+    pthread_t thread;
+    bool is_running;
+    atomic_int interval_ms;
+
+    pthread_mutex_t lock; /* guards the rest, and is held for a whole round */
+    struct u64_map dump_sizes;
+    struct drained queue;
+    struct chunk *newest;
+};
+
+/* NULL if the queue is full and the record can be spared. */
+static uint8_t *reserve(struct drain *drain, size_t size, bool can_be_dropped)
+{
+    struct chunk *chunk = drain->newest;
+    if (!chunk || chunk->capacity - chunk->size < size) {
+        if (can_be_dropped && chunk_pool_in_use(drain->pool) >= QUEUED_CHUNK_LIMIT) {
+            drain->queue.dropped++;
+            return NULL;
+        }
+        chunk = chunk_take(drain->pool);
+        chunk->next = NULL;
+        *(drain->newest ? &drain->newest->next : &drain->queue.chunks) = chunk;
+        drain->newest = chunk;
+    }
+    chunk->size += size;
+    return chunk->bytes + chunk->size - size;
+}
+
+/* A dump is its size, that many bytes, and how many of them the kernel filled. */
+static bool copy_trimmed(struct drain *drain, const struct perf_event_header *record)
+{
+    size_t words = record->size / WORD;
+    const uint64_t *size = words > 1 ? u64_map_find(&drain->dump_sizes, load_u64(record, 1)) : NULL;
+    if (!size || *size / WORD + 4 > words)
+        return false;
+    size_t size_word = words - 2 - *size / WORD;
+    uint64_t filled = load_u64(record, words - 1);
+    if (load_u64(record, size_word) != *size || filled >= *size)
+        return false;
+
+    uint64_t kept = (filled / WORD + 1) * WORD;
+    struct perf_event_header header = *record;
+    header.size = (uint16_t)(record->size - (*size - kept));
+    uint8_t *copy = reserve(drain, header.size, true);
+    if (copy) {
+        memcpy(copy, record, header.size - WORD);
+        memcpy(copy, &header, sizeof header);
+        memcpy(copy + size_word * WORD, &kept, WORD);
+        memcpy(copy + header.size - WORD, &filled, WORD);
+    }
+    return true;
+}
+
+static void copy_record(void *context, const struct perf_event_header *record)
+{
+    struct drain *drain = context;
+    bool is_sample = record->type == PERF_RECORD_SAMPLE;
+    if (is_sample && copy_trimmed(drain, record))
+        return;
+    uint8_t *copy = reserve(drain, record->size, is_sample);
+    if (copy)
+        memcpy(copy, record, record->size);
+}
+
+static void drain_round(struct drain *drain)
+{
+    pthread_mutex_lock(&drain->lock);
+    drain->queue.time = clock_now();
+    ring_set_drain(drain->rings, copy_record, drain);
+    pthread_mutex_unlock(&drain->lock);
+    wakeup_signal(drain->wakeup);
+}
+
+static void *run(void *context)
+{
+    struct drain *drain = context;
+    VEC(struct pollfd) waits = {0};
+    vec_push(&waits, (struct pollfd){.fd = drain->stop, .events = POLLIN});
+    vec_for_each (ring, &drain->rings->rings)
+        vec_push(&waits, (struct pollfd){.fd = ring->fd, .events = POLLIN});
+    while (!waits.items[0].revents) {
+        poll(waits.items, waits.count, drain->interval_ms);
+        drain_round(drain);
+        /* A ring that has hung up would always be ready. The interval still covers it. */
+        vec_for_each (wait, &waits)
+            if (wait->revents & ~POLLIN)
+                wait->fd = -1;
+    }
+    vec_free(&waits);
+    return NULL;
+}
+
+struct drain *drain_start(struct ring_set *rings, struct chunk_pool *pool, int wakeup,
+                          struct error *error)
+{
+    struct drain *drain = xcalloc(1, sizeof *drain);
+    drain->rings = rings;
+    drain->pool = pool;
+    drain->wakeup = wakeup;
+    drain->interval_ms = FIRST_INTERVAL_MS;
+    pthread_mutex_init(&drain->lock, NULL);
+    drain->stop = wakeup_open(error);
+    drain->is_running =
+        drain->stop >= 0 && worker_start(&drain->thread, "ptop-drain", run, drain, error);
+    if (drain->is_running)
+        return drain;
+    drain_free(drain);
+    return NULL;
+}
+
+void drain_stop(struct drain *drain)
+{
+    if (!drain->is_running)
+        return;
+    wakeup_signal(drain->stop);
+    pthread_join(drain->thread, NULL);
+    drain->is_running = false;
+}
+
+void drain_free(struct drain *drain)
+{
+    if (!drain)
+        return;
+    drain_stop(drain);
+    for (struct chunk *chunk = drain->queue.chunks, *next; chunk; chunk = next) {
+        next = chunk->next;
+        chunk_release(chunk);
+    }
+    if (drain->stop >= 0)
+        close(drain->stop);
+    u64_map_free(&drain->dump_sizes);
+    pthread_mutex_destroy(&drain->lock);
+    free(drain);
+}
+
+void drain_set_interval(struct drain *drain, int milliseconds)
+{
+    drain->interval_ms = milliseconds;
+}
+
+void drain_expect_dump(struct drain *drain, uint64_t id, uint32_t size)
+{
+    pthread_mutex_lock(&drain->lock);
+    if (size)
+        *u64_map_insert(&drain->dump_sizes, id) = size;
+    else
+        u64_map_remove(&drain->dump_sizes, id);
+    pthread_mutex_unlock(&drain->lock);
+}
+
+struct drained drain_take(struct drain *drain)
+{
+    pthread_mutex_lock(&drain->lock);
+    struct drained taken = drain->queue;
+    drain->queue = (struct drained){.time = taken.time};
+    drain->newest = NULL;
+    pthread_mutex_unlock(&drain->lock);
+    return taken;
+}

@@ -1,0 +1,33 @@
+/* The thread that empties the rings into chunks, and does nothing else. */
+#pragma once
+
+#include "core/chunk.h"
+#include "hw/sampling/ring.h"
+
+struct drain;
+
+struct drained {
+    struct chunk *chunks; /* oldest first, linked by `next`; the taker releases them */
+    uint64_t time;        /* every ring was emptied after this moment */
+    uint64_t dropped;     /* samples for which the queue had no room */
+};
+
+/* Signals `wakeup` after each round. What it is given must outlive it. */
+struct drain *drain_start(struct ring_set *rings, struct chunk_pool *pool, int wakeup,
+                          struct error *error);
+
+/* Ends the thread after one last round. */
+void drain_stop(struct drain *drain);
+void drain_free(struct drain *drain);
+
+/* The longest wait between rounds. A ring that fills faster starts one sooner. */
+void drain_set_interval(struct drain *drain, int milliseconds);
+
+/*
+ * Says that the samples with this id end in a stack dump of `size` bytes, so that only its filled
+ * part is copied. A size of 0 forgets the id.
+ */
+void drain_expect_dump(struct drain *drain, uint64_t id, uint32_t size);
+
+/* What has gathered since the last call. */
+struct drained drain_take(struct drain *drain);

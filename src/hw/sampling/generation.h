@@ -1,0 +1,44 @@
+/* One opening of a channel's events, with fixed attributes. Private to channels. */
+#pragma once
+
+#include "hw/sampling/channel.h"
+
+/* The events on one PMU: a hybrid CPU has one for each core type. */
+struct generation_part {
+    struct generation *generation;
+    struct attachment *attachment;
+    VEC(layout_id) layouts; /* for each member */
+    size_t connected;       /* how many of the descriptors have routes */
+};
+
+struct generation {
+    struct channel *channel;
+    struct generation_part *parts;
+    size_t part_count;
+    uint64_t start, end; /* its records count from the first up to the second */
+    uint64_t enabled;
+    struct u64_map joined; /* when each thread that was added later got its descriptors */
+    bool inherits;
+};
+
+struct route {
+    struct generation_part *part;
+    size_t member;
+};
+
+/* Opens the channel's events in the set's mode. */
+struct generation *generation_open(struct channel_set *set, struct channel *channel,
+                                   struct error *error);
+void generation_enable(struct generation *generation);
+void generation_connect(struct channel_set *set, struct generation *generation);
+
+/* Closes its descriptors. Its routes stay, for the records that are on their way. */
+void generation_end(struct channel_set *set, struct generation *generation, uint64_t time);
+void generation_free(struct channel_set *set, struct generation *generation);
+
+/* Whether descriptors ran out before it had as many threads as an earlier one. */
+bool generation_lacks_threads_of(const struct generation *generation,
+                                 const struct generation *earlier);
+
+void generation_add_thread(struct channel_set *set, struct generation *generation, pid_t tid);
+void generation_remove_thread(struct channel_set *set, struct generation *generation, pid_t tid);

@@ -1,0 +1,163 @@
+#include "hw/sampling/state.h"
+
+#include "base/clock.h"
+#include "base/number.h"
+
+#include <unistd.h>
+
+enum {
+    SMALLEST_RING = 512 << 10,
+    USUAL_RING = 4 << 20,
+    LARGEST_RING = 32 << 20,
+    USUAL_RINGS_TOGETHER = 64 << 20,
+    LARGEST_RINGS_TOGETHER = 256 << 20,
+
+    SMALLEST_DUMP = 2 << 10,
+    USUAL_DUMP = 8 << 10,
+    LARGEST_DUMP = 62 << 10, /* a record has 64 KB, and the call chain needs some */
+    DUMP_GROWTH = 4,
+    TOLERATED_SHORT_DUMPS = 500, /* one in this many */
+
+    USUAL_HIT_RATE = 4000,
+    FLOOD_RATE = 50000, /* samples a second */
+    TAMED_RATE = 5000,
+    TRICKLE_RATE = 500,
+};
+
+/* How long a ring must last if the drain is kept from running. */
+#define ROOMY_RING_SECONDS 0.1
+#define TIGHT_RING_SECONDS 0.015
+
+static bool takes_every_hit(const struct sampling_request *request)
+{
+    for (size_t i = 0; i < request->events.count; i++)
+        if (request->events.items[i].counts_every_hit)
+            return true;
+    return request->wall_time;
+}
+
+/* On one busy CPU. */
+static double expected_rate(const struct sampler *sampler)
+{
+    const struct sampling_mode *mode = &sampler->channels.mode;
+    if (mode->period || takes_every_hit(sampler->request))
+        return (double)MAX(USUAL_HIT_RATE, mode->frequency);
+    return (double)(mode->frequency * MAX(sampler->request->events.count, 1));
+}
+
+size_t pacing_ring_size(const struct sampler *sampler)
+{
+    const struct sampling_request *request = sampler->request;
+    if (request->ring_pages)
+        return MIN(request->ring_pages, UINT32_MAX) * (size_t)sysconf(_SC_PAGESIZE);
+    double rate = expected_rate(sampler) * (takes_every_hit(request) ? 2 : 1);
+    double wanted = rate * ROOMY_RING_SECONDS * MAX(request->dump_size, USUAL_DUMP);
+    size_t together = wanted > USUAL_RING ? LARGEST_RINGS_TOGETHER : USUAL_RINGS_TOGETHER;
+    size_t size = USUAL_RING;
+    while ((double)size < wanted && size < LARGEST_RING)
+        size *= 2;
+    while (size > SMALLEST_RING && size * sampler->target->cpus.count > together)
+        size /= 2;
+    return size;
+}
+
+static uint32_t largest_dump_size(const struct sampler *sampler)
+{
+    double samples = MAX(expected_rate(sampler) * TIGHT_RING_SECONDS, 4);
+    double size = (double)sampler->rings->rings.items[0].size / samples;
+    return (uint32_t)MAX(MIN(size, LARGEST_DUMP), SMALLEST_DUMP) / 1024 * 1024;
+}
+
+uint32_t pacing_first_dump_size(const struct sampler *sampler)
+{
+    if (sampler->request->dump_size)
+        return (sampler->request->dump_size + 7) / 8 * 8;
+    uint32_t size = expected_rate(sampler) < USUAL_HIT_RATE / 2.0 ? 2 * USUAL_DUMP : USUAL_DUMP;
+    return MIN(size, largest_dump_size(sampler));
+}
+
+void pacing_grow_dumps(struct sampler *sampler)
+{
+    struct pacing *pacing = &sampler->pacing;
+    struct sampling_mode mode = sampler->channels.mode;
+    struct dump_usage usage = pipeline_dump_usage(sampler->pipeline);
+    if (mode.call_graph != CALL_GRAPH_DWARF || !pacing->has_seen_resize) {
+        /* These samples say nothing of the present size. */
+        pacing->dumps = usage;
+        pacing->has_seen_resize = sampler->processed_time >= pacing->resized;
+        return;
+    }
+    uint64_t too_small = usage.too_small - pacing->dumps.too_small;
+    if (!pacing->dumps_can_grow || mode.dump_size >= largest_dump_size(sampler) ||
+        too_small * TOLERATED_SHORT_DUMPS <= usage.samples - pacing->dumps.samples)
+        return;
+
+    mode.dump_size = MIN(mode.dump_size * DUMP_GROWTH, largest_dump_size(sampler));
+    struct error error;
+    pacing->dumps_can_grow = channel_set_change_mode(&sampler->channels, mode, &error);
+    pacing->resized = clock_now();
+    pacing->has_seen_resize = false;
+}
+
+/* A period that shares a factor with a loop of the target's would always hit the same step. */
+static uint64_t prime_from(uint64_t number)
+{
+    for (;; number++) {
+        uint64_t factor = 2;
+        while (factor * factor <= number && number % factor)
+            factor++;
+        if (factor * factor > number)
+            return number;
+    }
+}
+
+static bool may_be_thinned(const struct sampler *sampler, const struct channel *channel)
+{
+    if (channel->role == CHANNEL_WALL_SWITCH)
+        return true;
+    const struct event_spec *spec = channel->specs;
+    return channel->role == CHANNEL_EVENTS && channel->count == 1 && spec->counts_every_hit &&
+           !spec->variants.items[0].attr.sample_period && !sampler->channels.mode.rate_was_chosen &&
+           !sampler->request->keeps_every_hit;
+}
+
+static void set_thinning(struct sampler *sampler, struct channel *channel, double hits_per_second)
+{
+    uint64_t before = channel->thinning;
+    channel->thinning = prime_from((uint64_t)MIN(hits_per_second / TAMED_RATE + 1, 1e9));
+    struct error error;
+    if (channel->thinning == before || !channel_reopen(&sampler->channels, channel, &error))
+        channel->thinning = before;
+    else if (channel->role == CHANNEL_WALL_SWITCH)
+        notices_add(sampler->notices, "threads switch too often to take every stack: wall time "
+                                      "keeps exact durations, with sampled stacks");
+    else
+        notices_add(sampler->notices,
+                    "%s is a flood, so it is sampled down: each sample weighs the hits that it "
+                    "stands for; -c 1 asks for every hit",
+                    channel->specs[0].name);
+}
+
+void pacing_tame_floods(struct sampler *sampler, uint64_t elapsed)
+{
+    double seconds = (double)elapsed / (double)NS_PER_SECOND;
+    uint64_t all_lost = sampler->lost + sampler->dropped;
+    double lost = (double)(all_lost - sampler->pacing.lost_at_upkeep) / seconds;
+    sampler->pacing.lost_at_upkeep = all_lost;
+    vec_for_each (item, &sampler->channels.channels) {
+        struct channel *channel = *item;
+        if (!channel->current || !channel->specs)
+            continue;
+        double samples = (double)channel->recent.samples / seconds;
+        double hits = (double)channel->recent.weight / seconds;
+        channel->hits_per_second = channel->specs[0].counts_every_hit ? hits : samples;
+        channel->recent = (struct tally){0};
+        if (!may_be_thinned(sampler, channel))
+            continue;
+        bool overflows = lost > 0 && samples > TRICKLE_RATE && samples + lost > 2 * TAMED_RATE;
+        if (overflows || samples > FLOOD_RATE)
+            set_thinning(sampler, channel, hits * (samples + lost) / samples);
+        else if (channel->thinning > 1 && samples < TRICKLE_RATE)
+            set_thinning(sampler, channel, hits);
+    }
+}

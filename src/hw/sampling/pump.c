@@ -1,0 +1,272 @@
+#include "hw/sampling/state.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/number.h"
+#include "base/worker.h"
+#include "hw/sampling/label.h"
+#include "hw/sampling/sleeper.h"
+#include "hw/sampling/snapshot.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+/* A record is stamped a little before it can be read, more so if a virtual CPU is held up. */
+#define WRITE_DELAY_NS (2 * NS_PER_MS)
+#define UPKEEP_INTERVAL_NS (250 * NS_PER_MS)
+
+enum {
+    QUICK_INTERVAL_MS = 10,
+    USUAL_INTERVAL_MS = 80,
+    OUTPUT_LIMIT = 1 << 20,
+    OUTPUT_READ_SIZE = 64 << 10,
+};
+
+static void follow_task(struct sampler *sampler, const void *record, uint64_t time)
+{
+    struct task_record task;
+    if (!record_decode_task(record, &task))
+        return;
+    if (record_header(record).type == PERF_RECORD_FORK)
+        channel_set_follow_birth(&sampler->channels, &task, time);
+    else
+        channel_set_follow_exit(&sampler->channels, task.tid);
+}
+
+static void saw_record(void *context, const void *record)
+{
+    struct sampler *sampler = context;
+    struct record_trailer trailer;
+    if (!record_decode_trailer(record, channel_set_any_attr(&sampler->channels), &trailer))
+        return;
+    uint32_t type = record_header(record).type;
+    if (type == PERF_RECORD_FORK || type == PERF_RECORD_EXIT)
+        follow_task(sampler, record, trailer.time);
+    if (type == PERF_RECORD_LOST) {
+        sampler->lost += load_u64(record, 2); /* after the header and an id */
+        sampler->may_have_missed_maps = true;
+    }
+    if (sampler->wall)
+        wall_see_record(sampler->wall, record, &trailer);
+}
+
+static bool saw_sample(void *context, const struct known_sample *sample)
+{
+    struct sampler *sampler = context;
+    if (sample->record->id == SLEEPER_ID) {
+        if (sampler->wall)
+            wall_see_sleeper_stack(sampler->wall, sample);
+        return false;
+    }
+    struct channel *channel = channel_set_find(&sampler->channels, sample->record->id);
+    if (!channel)
+        return true;
+    tally_add(&channel->recent, (struct tally){sample->weight, 1});
+    if (channel->role == CHANNEL_WALL_SWITCH && sampler->wall)
+        wall_see_switch_stack(sampler->wall, sample);
+    /* An idle CPU is no thread's wall time. */
+    return channel->role == CHANNEL_EVENTS || (channel->role == CHANNEL_WALL_CLOCK && sample->tid);
+}
+
+/* Gives the time up to which the rings have been read. */
+static uint64_t push_drained(struct sampler *sampler)
+{
+    struct drained drained = drain_take(sampler->drain);
+    for (struct chunk *chunk = drained.chunks, *next; chunk; chunk = next) {
+        next = chunk->next;
+        for (size_t offset = 0; offset < chunk->size;) {
+            const void *record = chunk->bytes + offset;
+            offset += record_header(record).size;
+            if (channel_set_accepts(&sampler->channels, record))
+                pipeline_push(sampler->pipeline, chunk, record);
+        }
+        chunk_release(chunk);
+    }
+    if (drained.dropped) {
+        struct profile *profile = pipeline_profile(sampler->pipeline);
+        profile_lock(profile);
+        profile->counts.dropped += drained.dropped;
+        profile_unlock(profile);
+        sampler->dropped += drained.dropped;
+    }
+    return drained.time;
+}
+
+/* In samples of the clock's own period, so that counts of samples agree with weights. */
+static void add_unsampled_time(struct sampler *sampler, const struct channel *channel,
+                               size_t member, struct known_sample sample)
+{
+    const struct perf_event_attr *attr = channel_attr(channel, member);
+    if (!channel->specs[member].counts_time || channel->specs[member].chose_privilege ||
+        !attr->exclude_kernel || !attr->sample_period)
+        return;
+    uint64_t period = attr->freq ? NS_PER_SECOND / attr->sample_freq : attr->sample_period;
+    uint64_t count = MAX(sample.weight / MAX(period, 10 * NS_PER_US), 1);
+    struct frame frame =
+        label_frame(pipeline_profile(sampler->pipeline), "[kernel, not sampled]", CODE_KERNEL);
+    sample.event = channel->events[member];
+    sample.weight /= count;
+    sample.frames = &frame;
+    sample.frame_count = 1;
+    while (count--)
+        pipeline_add_known_sample(sampler->pipeline, &sample);
+}
+
+static void saw_system_time(void *context, pid_t pid, pid_t tid, uint64_t ns)
+{
+    struct sampler *sampler = context;
+    struct known_sample sample = {.pid = pid,
+                                  .tid = tid,
+                                  .cpu = -1,
+                                  .time = sampler->processed_time,
+                                  .weight = ns,
+                                  .end = STACK_UNJUDGED};
+    vec_for_each (channel, &sampler->channels.channels)
+        for (size_t i = 0; (*channel)->current && (*channel)->specs && i < (*channel)->count; i++)
+            add_unsampled_time(sampler, *channel, i, sample);
+}
+
+static void update_cpu_time(struct sampler *sampler)
+{
+    struct cpu_times times;
+    if (!cpu_clock_read(sampler->cpu_clock, &sampler->channels.offspring, saw_system_time, sampler,
+                        &times))
+        return;
+    struct profile *profile = pipeline_profile(sampler->pipeline);
+    profile_lock(profile);
+    profile->counts.has_cpu_time = true;
+    profile->counts.user_ns = times.user_ns;
+    profile->counts.system_ns = times.system_ns;
+    profile_unlock(profile);
+}
+
+void pump_pass_notices(struct sampler *sampler)
+{
+    for (const char *text; (text = notices_get(sampler->notices, sampler->notices_passed));) {
+        notices_add(pipeline_profile(sampler->pipeline)->notices, "%s", text);
+        sampler->notices_passed++;
+    }
+}
+
+static void keep_up(struct sampler *sampler)
+{
+    struct pacing *pacing = &sampler->pacing;
+    if (sampler->processed_time < pacing->last_upkeep + UPKEEP_INTERVAL_NS)
+        return;
+    update_cpu_time(sampler);
+    pacing_tame_floods(sampler, sampler->processed_time - pacing->last_upkeep);
+    pacing->last_upkeep = sampler->processed_time;
+    if (sampler->wall)
+        wall_accrue(sampler->wall, sampler->processed_time, false);
+    if (sampler->may_have_missed_maps && sampler->processed_time > sampler->next_snapshot) {
+        uint64_t start = clock_now();
+        snapshot_target(sampler->pipeline, sampler->target, &sampler->channels.offspring,
+                        sampler->processed_time);
+        sampler->may_have_missed_maps = false;
+        /* An overloaded ptop spends at most a fiftieth of its time on this. */
+        sampler->next_snapshot = start + MAX(50 * (clock_now() - start), NS_PER_SECOND);
+    }
+    selection_publish(sampler);
+    pump_pass_notices(sampler);
+}
+
+/* Batches start small, for the first rows and the first growth of the dumps, and then get cheap. */
+static void set_interval(struct sampler *sampler, bool is_urgent)
+{
+    struct pacing *pacing = &sampler->pacing;
+    pacing->interval_ms =
+        is_urgent || !pacing->has_seen_resize
+            ? QUICK_INTERVAL_MS
+            : MIN(pacing->interval_ms + pacing->interval_ms / 4, USUAL_INTERVAL_MS);
+    drain_set_interval(sampler->drain, pacing->interval_ms);
+}
+
+static void process_batch(struct sampler *sampler)
+{
+    uint64_t time = push_drained(sampler);
+    if (time <= sampler->processed_time + WRITE_DELAY_NS)
+        return;
+    sampler->processed_time = time - WRITE_DELAY_NS;
+    pipeline_flush(sampler->pipeline, sampler->processed_time);
+    channel_set_retire(&sampler->channels, sampler->processed_time);
+    pacing_grow_dumps(sampler);
+    keep_up(sampler);
+    bool has_sleepers = sampler->wall && wall_sample_sleepers(sampler->wall, sampler->pool);
+    set_interval(sampler, has_sleepers || channel_set_follows_threads(&sampler->channels));
+}
+
+static void finish(struct sampler *sampler)
+{
+    sampler->has_ended = true;
+    uint64_t end = clock_now();
+    channel_set_end(&sampler->channels, end);
+    drain_stop(sampler->drain);
+    push_drained(sampler);
+    pipeline_flush(sampler->pipeline, UINT64_MAX);
+    sampler->processed_time = end;
+    update_cpu_time(sampler);
+    if (sampler->wall)
+        wall_accrue(sampler->wall, end, true);
+
+    struct profile *profile = pipeline_profile(sampler->pipeline);
+    profile_lock(profile);
+    if (sampler->channels.lost > sampler->lost)
+        profile->counts.lost += sampler->channels.lost - sampler->lost;
+    profile_unlock(profile);
+    selection_publish(sampler);
+    pump_pass_notices(sampler);
+}
+
+int pump_read_output(struct sampler *sampler)
+{
+    const struct command *command = sampler->target->command;
+    int pipe = command ? command_output_pipe(command) : -1;
+    if (pipe < 0)
+        return -1;
+    pthread_mutex_lock(&sampler->screen_lock);
+    struct buffer *output = &sampler->output;
+    if (output->size > OUTPUT_LIMIT) {
+        memmove(output->data, output->data + output->size - OUTPUT_LIMIT / 2, OUTPUT_LIMIT / 2);
+        buffer_truncate(output, OUTPUT_LIMIT / 2);
+    }
+    size_t before = output->size;
+    ssize_t size = read(pipe, buffer_extend(output, OUTPUT_READ_SIZE), OUTPUT_READ_SIZE);
+    buffer_truncate(output, before + (size_t)MAX(size, 0));
+    pthread_mutex_unlock(&sampler->screen_lock);
+    return size == 0 ? -1 : pipe;
+}
+
+bool pump_run(struct source *source, struct pipeline *pipeline,
+              const struct source_listener *listener, struct error *error)
+{
+    struct sampler *sampler = (struct sampler *)source;
+    pthread_mutex_lock(&sampler->lock);
+    if (sampler->target->kind != TARGET_COMMAND)
+        snapshot_target(pipeline, sampler->target, &sampler->channels.offspring, 0);
+    sampler->pacing.interval_ms = QUICK_INTERVAL_MS;
+    pthread_mutex_unlock(&sampler->lock);
+
+    enum { WAIT_BATCH, WAIT_TARGET, WAIT_OUTPUT };
+    struct pollfd waits[] = {[WAIT_BATCH] = {sampler->wakeup, POLLIN},
+                             [WAIT_TARGET] = {target_wakeup(sampler->target), POLLIN},
+                             [WAIT_OUTPUT] = {pump_read_output(sampler), POLLIN}};
+    while (!sampler->must_stop) {
+        poll(waits, ARRAY_COUNT(waits), -1);
+        if (waits[WAIT_OUTPUT].revents)
+            waits[WAIT_OUTPUT].fd = pump_read_output(sampler);
+        if (waits[WAIT_TARGET].revents && target_has_ended(sampler->target))
+            break;
+        if (!waits[WAIT_BATCH].revents)
+            continue;
+        wakeup_clear(sampler->wakeup);
+        pthread_mutex_lock(&sampler->lock);
+        process_batch(sampler);
+        pthread_mutex_unlock(&sampler->lock);
+        listener->samples_added(listener->context);
+    }
+    pthread_mutex_lock(&sampler->lock);
+    finish(sampler);
+    pthread_mutex_unlock(&sampler->lock);
+    listener->samples_added(listener->context);
+    return true;
+}

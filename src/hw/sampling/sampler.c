@@ -1,0 +1,158 @@
+#include "hw/sampling/state.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/number.h"
+#include "base/worker.h"
+#include "hw/sampling/snapshot.h"
+#include "hw/target/refusal.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+enum { PROCESS_FREQUENCY = 999, CPU_FREQUENCY = 99 };
+
+static void prepare(struct source *source, struct pipeline *pipeline)
+{
+    struct sampler *sampler = (struct sampler *)source;
+    sampler->pipeline = sampler->channels.pipeline = pipeline;
+    struct profile *profile = pipeline_profile(pipeline);
+    profile_lock(profile);
+    snapshot_machine(profile, sampler->target);
+    profile->origin.call_graph = sampler->channels.mode.call_graph;
+    profile_unlock(profile);
+    selection_connect(sampler);
+    pump_pass_notices(sampler);
+}
+
+static void stop(struct source *source)
+{
+    struct sampler *sampler = (struct sampler *)source;
+    sampler->must_stop = true;
+    wakeup_signal(sampler->wakeup);
+}
+
+static void sampler_free(struct source *source)
+{
+    struct sampler *sampler = (struct sampler *)source;
+    wall_free(sampler->wall);
+    cpu_clock_free(sampler->cpu_clock);
+    channel_set_free(&sampler->channels);
+    drain_free(sampler->drain);
+    ring_set_close(sampler->rings);
+    chunk_pool_free(sampler->pool);
+    target_close(sampler->target);
+    vec_for_each (events, &sampler->parsed_events) {
+        event_list_free(*events);
+        free(*events);
+    }
+    vec_free(&sampler->parsed_events);
+    vec_free(&sampler->active_events);
+    buffer_free(&sampler->output);
+    notices_free(sampler->notices);
+    if (sampler->wakeup >= 0)
+        close(sampler->wakeup);
+    pthread_mutex_destroy(&sampler->lock);
+    pthread_mutex_destroy(&sampler->screen_lock);
+    free(sampler);
+}
+
+static struct sampling_mode choose_mode(const struct sampler *sampler)
+{
+    const struct sampling_request *request = sampler->request;
+    struct sampling_mode mode = {.call_graph = request->call_graph,
+                                 .frequency = request->frequency,
+                                 .period = request->period,
+                                 .rate_was_chosen = request->frequency || request->period,
+                                 .branch_sample_type = request->branch_sample_type};
+    if (!mode.frequency)
+        mode.frequency = target_is_cpu_wide(sampler->target) ? CPU_FREQUENCY : PROCESS_FREQUENCY;
+    int64_t top_rate;
+    if (refusal_read_setting(sampler->kernel, "max_sample_rate", &top_rate) && top_rate > 0 &&
+        mode.frequency > (uint64_t)top_rate && !mode.period) {
+        notices_add(sampler->notices,
+                    "sampling at %" PRId64 " Hz, not %" PRIu64 ": for more, raise "
+                    "kernel.perf_event_max_sample_rate",
+                    top_rate, mode.frequency);
+        mode.frequency = (uint64_t)top_rate;
+    }
+    sampling_mode_probe(&mode, sampler->kernel);
+    return mode;
+}
+
+static bool open_rings(struct sampler *sampler, struct error *error)
+{
+    /* The default asks for more than an ordinary user may lock, and less serves well enough. */
+    struct notices *notices = sampler->request->ring_pages ? sampler->notices : NULL;
+    sampler->rings = ring_set_open(sampler->kernel, &sampler->target->cpus,
+                                   pacing_ring_size(sampler), notices, error);
+    if (sampler->rings)
+        sampler->drain = drain_start(sampler->rings, sampler->pool, sampler->wakeup, error);
+    return sampler->drain;
+}
+
+/* If descriptors are short, every event should reach the same threads. */
+static size_t thread_limit(const struct sampler *sampler)
+{
+    const struct sampling_request *request = sampler->request;
+    size_t events = 1 + MAX(request->events.count + (request->wall_time ? 2 : 0), 1);
+    return MAX(attachment_spare_descriptors() / (events * sampler->target->cpus.count), 1);
+}
+
+static bool open_events(struct sampler *sampler, struct error *error)
+{
+    const struct sampling_request *request = sampler->request;
+    struct channel_set *channels = &sampler->channels;
+    channels->target = sampler->target;
+    channels->rings = sampler->rings;
+    channels->drain = sampler->drain;
+    channels->notices = sampler->notices;
+    channels->own_pid = getpid();
+    channels->thread_limit = thread_limit(sampler);
+    channels->mode.dump_size = pacing_first_dump_size(sampler);
+    if (!channel_open(channels, CHANNEL_TRACKING, NULL, 1, error))
+        return false;
+    sampler->cpu_clock = cpu_clock_new(sampler->target);
+    sampler->processed_time = sampler->pacing.last_upkeep = clock_now();
+    if (request->wall_time && !selection_open_wall(sampler, error))
+        return false;
+    if (request->events.count)
+        return selection_open_list(sampler, &request->events, error);
+    return request->wall_time || selection_open_default(sampler, error);
+}
+
+static bool start(struct sampler *sampler, const struct target_request *target, struct error *error)
+{
+    const struct sampling_request *request = sampler->request;
+    sampler->target = target_open(sampler->kernel, target, sampler->notices, error);
+    if (!sampler->target)
+        return false;
+    sampler->channels.mode = choose_mode(sampler);
+    return sampling_mode_check(&sampler->channels.mode, error) &&
+           (!request->before_start ||
+            request->before_start(request->context, sampler->target, error)) &&
+           open_rings(sampler, error) && open_events(sampler, error) &&
+           target_start(sampler->target, error);
+}
+
+struct source *sampler_open(const struct kernel *kernel, const struct target_request *target,
+                            const struct sampling_request *sampling, struct error *error)
+{
+    static const struct source_ops ops = {prepare, pump_run, stop, sampler_free};
+    struct sampler *sampler = xcalloc(1, sizeof *sampler);
+    sampler->source = (struct source){&ops, &sampler_steering};
+    sampler->kernel = kernel;
+    sampler->request = sampling;
+    sampler->pool = chunk_pool_new(CHUNK_SIZE);
+    sampler->notices = notices_new();
+    sampler->wall_event = NO_ID;
+    sampler->pacing =
+        (struct pacing){.dumps_can_grow = !sampling->dump_size, .has_seen_resize = true};
+    pthread_mutex_init(&sampler->lock, NULL);
+    pthread_mutex_init(&sampler->screen_lock, NULL);
+    sampler->wakeup = wakeup_open(error);
+    if (sampler->wakeup >= 0 && start(sampler, target, error))
+        return &sampler->source;
+    sampler_free(&sampler->source);
+    return NULL;
+}

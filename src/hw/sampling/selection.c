@@ -1,0 +1,229 @@
+#include "hw/sampling/state.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "hw/target/refusal.h"
+
+static void stop_channels_from(struct sampler *sampler, size_t first)
+{
+    for (size_t i = first; i < sampler->channels.channels.count; i++)
+        channel_stop(&sampler->channels, sampler->channels.channels.items[i]);
+}
+
+static bool open_group(struct sampler *sampler, const struct event_spec *specs, size_t count,
+                       struct error *error)
+{
+    for (size_t i = 0; i < count; i++)
+        if (specs[i].needs_whole_cpus && !target_is_cpu_wide(sampler->target))
+            return error_set(error, "%s cannot follow a process\nUse it with -a.", specs[i].name);
+    if (channel_open(&sampler->channels, CHANNEL_EVENTS, specs, count, error))
+        return true;
+    if (count == 1 || !specs[0].is_weak_group)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (!channel_open(&sampler->channels, CHANNEL_EVENTS, &specs[i], 1, error))
+            return false;
+    return true;
+}
+
+bool selection_open_list(struct sampler *sampler, const event_list *events, struct error *error)
+{
+    size_t before = sampler->channels.channels.count;
+    for (size_t first = 0, end; first < events->count; first = end) {
+        for (end = first + 1; end < events->count && events->items[end].leader == first;)
+            end++;
+        if (!open_group(sampler, &events->items[first], end - first, error)) {
+            stop_channels_from(sampler, before);
+            return false;
+        }
+    }
+    return true;
+}
+
+static event_list *parse(struct sampler *sampler, const char *text, struct error *error)
+{
+    event_list *events = xcalloc(1, sizeof *events);
+    vec_push(&sampler->parsed_events, events);
+    return event_list_parse(sampler->kernel, text, events, error) ? events : NULL;
+}
+
+static bool is_same_event(const struct event_spec *a, const struct event_spec *b)
+{
+    return text_equals(a->name, b->name) &&
+           text_equals(a->filter ? a->filter : "", b->filter ? b->filter : "");
+}
+
+/* The id under which the user's event has been sampled, or NO_ID. */
+static event_id find_event(const struct sampler *sampler, const struct event_spec *spec,
+                           bool must_run)
+{
+    for (size_t i = 0; i < sampler->channels.channels.count; i++) {
+        const struct channel *channel = sampler->channels.channels.items[i];
+        if (channel->role != CHANNEL_EVENTS || (bool)channel->current != must_run)
+            continue;
+        for (size_t member = 0; member < channel->count; member++)
+            if (channel->events[member] != NO_ID && is_same_event(&channel->specs[member], spec))
+                return channel->events[member];
+    }
+    return NO_ID;
+}
+
+bool selection_open_text(struct sampler *sampler, const char *text, const char *filter,
+                         struct error *error)
+{
+    event_list *events = parse(sampler, text, error);
+    if (!events)
+        return false;
+    vec_for_each (spec, events) {
+        if (filter && *filter) {
+            if (spec->variants.items[0].attr.type != PERF_TYPE_TRACEPOINT)
+                return error_set_usage(error, "%s takes no filter: only tracepoints do",
+                                       spec->name);
+            free(spec->filter);
+            spec->filter = xstrdup(filter);
+        }
+        if (find_event(sampler, spec, true) != NO_ID)
+            return error_set(error, "%s is being sampled already", spec->name);
+    }
+    return selection_open_list(sampler, events, error);
+}
+
+bool selection_open_default(struct sampler *sampler, struct error *error)
+{
+    struct error without_pmu;
+    return selection_open_text(sampler, "cycles", NULL, &without_pmu) ||
+           selection_open_text(sampler, "cpu-clock", NULL, error);
+}
+
+static bool open_wall_channel(struct sampler *sampler, enum channel_role role, const char *text,
+                              struct error *error)
+{
+    const event_list *events = parse(sampler, text, error);
+    return events && channel_open(&sampler->channels, role, events->items, 1, error);
+}
+
+bool selection_open_wall(struct sampler *sampler, struct error *error)
+{
+    cpu_list online = {0};
+    cpu_list_online(sampler->kernel, &online);
+    bool sees_all_cpus = online.count <= sampler->target->cpus.count;
+    vec_free(&online);
+    if (!sees_all_cpus && target_is_cpu_wide(sampler->target))
+        return error_set_usage(error,
+                               "wall time cannot be had for some of the CPUs, since a thread "
+                               "on another looks asleep\nUse -a or -p instead of -C.");
+    if (!open_wall_channel(sampler, CHANNEL_WALL_CLOCK, "cpu-clock", error))
+        return false;
+    sampler->wall_start = clock_now();
+    struct error unprivileged;
+    if (!open_wall_channel(sampler, CHANNEL_WALL_SWITCH, "context-switches", &unprivileged))
+        notices_add(sampler->notices,
+                    "wall time has exact durations, but its blocked stacks are sampled from /proc; "
+                    "for the stack at every switch, %s",
+                    refusal_kernel_fix(sampler->kernel));
+    return true;
+}
+
+void selection_stop_wall(struct sampler *sampler)
+{
+    vec_for_each (channel, &sampler->channels.channels)
+        if ((*channel)->role == CHANNEL_WALL_CLOCK || (*channel)->role == CHANNEL_WALL_SWITCH)
+            channel_stop(&sampler->channels, *channel);
+    if (sampler->wall)
+        wall_accrue(sampler->wall, sampler->processed_time, true);
+    wall_free(sampler->wall);
+    sampler->wall = NULL;
+}
+
+static event_id add_event(struct profile *profile, const struct channel *channel, size_t member,
+                          const char *name)
+{
+    const struct event_spec *spec = &channel->specs[member];
+    struct profile_event event = {.name = name,
+                                  .attr = *channel_attr(channel, member),
+                                  .weighs_time = spec->counts_time,
+                                  .trace_format = spec->trace_format};
+    event.attr.read_format &= ~(uint64_t)READ_FORMAT_LOST; /* older perf would misread it */
+    return profile_add_event(profile, event);
+}
+
+static bool lost_the_kernel(const struct channel *channel, size_t member)
+{
+    const struct event_spec *spec = &channel->specs[member];
+    return channel_attr(channel, member)->exclude_kernel && !spec->chose_privilege &&
+           !spec->counts_every_hit;
+}
+
+static event_id event_for(struct sampler *sampler, struct profile *profile,
+                          const struct channel *channel, size_t member)
+{
+    if (channel->role != CHANNEL_EVENTS) {
+        if (sampler->wall_event == NO_ID)
+            sampler->wall_event = add_event(profile, channel, member, "wall");
+        return sampler->wall_event;
+    }
+    const struct event_spec *spec = &channel->specs[member];
+    event_id event = find_event(sampler, spec, false);
+    if (event != NO_ID)
+        return event;
+    /* A clock keeps its name, since the kernel's share is added to it. */
+    char *name = lost_the_kernel(channel, member) && !spec->counts_time
+                     ? event_spec_name_with(spec, "u")
+                     : xstrdup(spec->name);
+    event = add_event(profile, channel, member, name);
+    free(name);
+    return event;
+}
+
+static void name_events(struct sampler *sampler, struct profile *profile, struct channel *channel)
+{
+    for (size_t member = 0; member < channel->count; member++) {
+        channel->events[member] = event_for(sampler, profile, channel, member);
+        if (!lost_the_kernel(channel, member))
+            continue;
+        profile->counts.kernel_is_excluded = true;
+        notices_add(sampler->notices, "the kernel is not sampled; to see inside it, %s",
+                    refusal_kernel_fix(sampler->kernel));
+    }
+}
+
+void selection_connect(struct sampler *sampler)
+{
+    struct profile *profile = pipeline_profile(sampler->pipeline);
+    bool wants_wall = false;
+    profile_lock(profile);
+    vec_for_each (item, &sampler->channels.channels) {
+        struct channel *channel = *item;
+        if (!channel->current || channel->role == CHANNEL_TRACKING)
+            continue;
+        if (channel->events[0] == NO_ID)
+            name_events(sampler, profile, channel);
+        wants_wall |= channel->role == CHANNEL_WALL_CLOCK;
+    }
+    profile_unlock(profile);
+    channel_set_connect(&sampler->channels);
+    if (wants_wall && !sampler->wall)
+        sampler->wall =
+            wall_new(sampler->pipeline, sampler->wall_event, sampler->target, sampler->wall_start);
+    selection_publish(sampler);
+}
+
+void selection_publish(struct sampler *sampler)
+{
+    pthread_mutex_lock(&sampler->screen_lock);
+    sampler->active_events.count = 0;
+    vec_for_each (item, &sampler->channels.channels) {
+        const struct channel *channel = *item;
+        bool is_listed = channel->role == CHANNEL_EVENTS || channel->role == CHANNEL_WALL_CLOCK;
+        for (size_t i = 0; is_listed && channel->current && i < channel->count; i++) {
+            const char *filter = channel->specs[i].filter;
+            struct active_event event = {.event = channel->events[i],
+                                         .thinning = channel->thinning,
+                                         .hits_per_second = channel->hits_per_second};
+            snprintf(event.filter, sizeof event.filter, "%s", filter ? filter : "");
+            vec_push(&sampler->active_events, event);
+        }
+    }
+    pthread_mutex_unlock(&sampler->screen_lock);
+}

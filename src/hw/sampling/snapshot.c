@@ -1,0 +1,161 @@
+#include "hw/sampling/snapshot.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "symbols/kallsyms.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+enum { MAPS_LIMIT = 256 << 20, ANCHOR_SEARCH_LINES = 2000 };
+
+/* The text starts within the first lines, after the per-CPU variables. */
+static void find_kernel_anchor(struct origin *origin)
+{
+    FILE *file = fopen(KALLSYMS_PATH, "re");
+    if (!file)
+        return;
+    char line[1024];
+    for (int i = 0; i < ANCHOR_SEARCH_LINES && fgets(line, sizeof line, file); i++) {
+        const char *anchor = text_ends_with(line, " _text\n")    ? "_text"
+                             : text_ends_with(line, " _stext\n") ? "_stext"
+                                                                 : NULL;
+        if (anchor) {
+            origin->kernel_anchor_address = strtoull(line, NULL, 16);
+            origin->kernel_anchor = origin->kernel_anchor_address ? anchor : NULL;
+            break;
+        }
+    }
+    fclose(file);
+}
+
+void snapshot_machine(struct profile *profile, const struct target *target)
+{
+    struct origin *origin = &profile->origin;
+    origin->is_live = origin->is_stream = true;
+    origin->title = profile_intern(profile, target->title);
+    origin->arch = ARCH_HOST;
+    origin->wall_clock_offset = clock_read(CLOCK_REALTIME) - clock_now();
+    origin->kernel_build_id = kernel_build_id();
+    find_kernel_anchor(origin);
+
+    struct utsname system;
+    uname(&system);
+    char cpus[24];
+    snprintf(cpus, sizeof cpus, "%ld", sysconf(_SC_NPROCESSORS_ONLN));
+    origin->kernel_release = profile_intern(profile, system.release);
+    profile_add_fact(profile, "hostname", system.nodename);
+    profile_add_fact(profile, "os release", system.release);
+    profile_add_fact(profile, "arch", system.machine);
+    profile_add_fact(profile, "nrcpus online", cpus);
+}
+
+/* "START-END rwxp OFFSET MAJOR:MINOR INODE PATH". False unless it is executable. */
+static bool parse_mapping(char *line, struct mmap_record *mmap)
+{
+    mmap->start = strtoull(line, &line, 16);
+    if (*line != '-')
+        return false;
+    mmap->size = strtoull(line + 1, &line, 16) - mmap->start;
+    if (strnlen(line, 6) < 6 || line[3] != 'x')
+        return false;
+    mmap->file_offset = strtoull(line + 5, &line, 16);
+    mmap->identity.device_major = (uint32_t)strtoul(line, &line, 16);
+    if (*line != ':')
+        return false;
+    mmap->identity.device_minor = (uint32_t)strtoul(line + 1, &line, 16);
+    mmap->identity.inode = strtoull(line, &line, 10);
+    line += strspn(line, " ");
+    mmap->path = *line ? line : "//anon";
+    return true;
+}
+
+static bool is_known(struct pipeline *pipeline, const struct mmap_record *mmap)
+{
+    const struct mapping *known = process_find(pipeline_process(pipeline, mmap->pid), mmap->start);
+    return known && known->end >= mmap->start + mmap->size &&
+           (known->module->kind != MODULE_FILE ||
+            text_starts_with(mmap->path, known->module->path));
+}
+
+static void apply_maps(struct pipeline *pipeline, pid_t pid, struct buffer *maps,
+                       const char *program, uint64_t time)
+{
+    VEC(struct mmap_record) records = {0};
+    char *rest = maps->data;
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        struct mmap_record mmap = {.pid = pid, .is_executable = true};
+        if (!parse_mapping(line, &mmap) || is_known(pipeline, &mmap))
+            continue;
+        /* The first file that a process maps is taken to be its program. */
+        if (text_equals(mmap.path, program))
+            pipeline_apply_mmap(pipeline, &mmap, time);
+        else
+            vec_push(&records, mmap);
+    }
+    vec_for_each (mmap, &records)
+        pipeline_apply_mmap(pipeline, mmap, time);
+    vec_free(&records);
+}
+
+/* Any thread will do, but one that has exited shows no maps. Gives 0 or an errno. */
+static int snapshot_maps(struct pipeline *pipeline, pid_t pid, const pid_list *tids, uint64_t time)
+{
+    struct buffer maps = {0};
+    char path[64], program[PATH_MAX] = "";
+    int code = 0;
+    for (size_t i = 0; i < tids->count && !maps.size && code != EACCES; i++) {
+        snprintf(path, sizeof path, "/proc/%d/task/%d/maps", pid, tids->items[i]);
+        code = file_read(path, MAPS_LIMIT, &maps) ? 0 : errno;
+        if (code || !maps.size)
+            continue;
+        snprintf(path, sizeof path, "/proc/%d/task/%d/exe", pid, tids->items[i]);
+        bool has_program = readlink(path, program, sizeof program - 1) > 0;
+        apply_maps(pipeline, pid, &maps, has_program ? program : "", time);
+    }
+    buffer_free(&maps);
+    return code;
+}
+
+static void snapshot_process(struct pipeline *pipeline, pid_t pid, uint64_t time)
+{
+    pid_list tids = {0};
+    procfs_list_threads(pid, &tids);
+    vec_for_each (tid, &tids) {
+        char path[64], name[TASK_NAME_SIZE];
+        snprintf(path, sizeof path, "/proc/%d/task/%d/comm", pid, *tid);
+        if (file_read_line(path, name, sizeof name))
+            pipeline_apply_comm(pipeline, &(struct comm_record){pid, *tid, false, name});
+    }
+    if (snapshot_maps(pipeline, pid, &tids, time) == EACCES)
+        notices_add(pipeline_profile(pipeline)->notices,
+                    "the maps of some processes cannot be read, so their code has no names: run "
+                    "ptop with sudo, or give it CAP_SYS_PTRACE");
+    vec_free(&tids);
+}
+
+void snapshot_target(struct pipeline *pipeline, const struct target *target,
+                     const struct u64_map *offspring, uint64_t time)
+{
+    pid_list pids = {0};
+    if (target_is_cpu_wide(target)) {
+        pipeline_apply_comm(pipeline, &(struct comm_record){.name = "swapper"});
+        procfs_list_processes(&pids);
+    }
+    for (size_t i = 0; i < target->ids.count; i++) {
+        pid_t pid = procfs_process_of(target->ids.items[i]);
+        if (pid && !pid_list_has(&pids, pid))
+            vec_push(&pids, pid);
+    }
+    const struct u64_map_slot *slot;
+    for (size_t position = 0; (slot = u64_map_next(offspring, &position));)
+        if (slot->key == slot->value)
+            vec_push(&pids, (pid_t)slot->key);
+    vec_for_each (pid, &pids)
+        snapshot_process(pipeline, *pid, time);
+    vec_free(&pids);
+}

@@ -1,0 +1,15 @@
+/* What the kernel's records do not tell, because it was so before sampling began. */
+#pragma once
+
+#include "core/pipeline.h"
+#include "hw/target/target.h"
+
+/* Fills the profile's origin. Hold its lock. */
+void snapshot_machine(struct profile *profile, const struct target *target);
+
+/*
+ * Gives the pipeline the names and maps of the target's processes as /proc has them now, to hold
+ * from `time` on. `offspring` maps further threads to their processes.
+ */
+void snapshot_target(struct pipeline *pipeline, const struct target *target,
+                     const struct u64_map *offspring, uint64_t time);

@@ -1,0 +1,83 @@
+/* The sampler's state, and what its files call in each other. */
+#pragma once
+
+#include "core/steering.h"
+#include "hw/sampling/channel.h"
+#include "hw/sampling/cpu_time.h"
+#include "hw/sampling/sampler.h"
+#include "hw/sampling/wall.h"
+
+enum { CHUNK_SIZE = 256 << 10 };
+
+struct sampler {
+    struct source source;
+    const struct kernel *kernel;
+    const struct sampling_request *request;
+    struct target *target;
+    struct ring_set *rings;
+    struct chunk_pool *pool;
+    struct drain *drain;
+    struct notices *notices; /* passed on to the profile, which does not exist at first */
+    int wakeup;
+    atomic_bool must_stop;
+
+    /* Guards what follows, and the pipeline, so that the main thread can steer between batches. */
+    pthread_mutex_t lock;
+    struct pipeline *pipeline;
+    struct channel_set channels;
+    VEC(event_list *) parsed_events; /* those that the request does not own */
+    struct cpu_clock *cpu_clock;
+    struct wall *wall; /* NULL while wall time is off */
+    event_id wall_event;
+    uint64_t wall_start;
+    size_t notices_passed;
+    uint64_t processed_time;
+    uint64_t lost; /* as the rings reported it */
+    uint64_t dropped;
+    bool may_have_missed_maps;
+    uint64_t next_snapshot;
+    bool has_ended;
+
+    struct pacing {
+        int interval_ms;
+        uint64_t last_upkeep, lost_at_upkeep;
+        struct dump_usage dumps; /* when their size last changed */
+        uint64_t resized;
+        bool has_seen_resize; /* the samples from before then have all been processed */
+        bool dumps_can_grow;
+    } pacing;
+
+    /* What the screen reads without waiting for a batch. */
+    pthread_mutex_t screen_lock;
+    VEC(struct active_event) active_events;
+    struct buffer output;
+};
+
+/* selection.c: which events are sampled. Hold the sampler's lock once it has a pipeline. */
+bool selection_open_list(struct sampler *sampler, const event_list *events, struct error *error);
+bool selection_open_text(struct sampler *sampler, const char *text, const char *filter,
+                         struct error *error);
+bool selection_open_default(struct sampler *sampler, struct error *error);
+bool selection_open_wall(struct sampler *sampler, struct error *error);
+void selection_stop_wall(struct sampler *sampler);
+
+/* Gives new channels their events in the profile, and routes their records. */
+void selection_connect(struct sampler *sampler);
+void selection_publish(struct sampler *sampler);
+
+/* pacing.c: keeps the amount of data within what the rings can carry. */
+size_t pacing_ring_size(const struct sampler *sampler);
+uint32_t pacing_first_dump_size(const struct sampler *sampler);
+void pacing_grow_dumps(struct sampler *sampler);
+void pacing_tame_floods(struct sampler *sampler, uint64_t elapsed);
+
+/* pump.c: the source's thread. */
+bool pump_run(struct source *source, struct pipeline *pipeline,
+              const struct source_listener *listener, struct error *error);
+void pump_pass_notices(struct sampler *sampler);
+
+/* Moves what the command wrote into `output`. Gives the pipe while more can come, else -1. */
+int pump_read_output(struct sampler *sampler);
+
+/* steering.c */
+extern const struct steering_ops sampler_steering;

@@ -1,0 +1,138 @@
+#include "hw/sampling/state.h"
+
+#include "base/clock.h"
+#include "base/number.h"
+
+/* Takes the lock, unless the run is over. */
+static bool begin_change(struct sampler *sampler, struct error *error)
+{
+    pthread_mutex_lock(&sampler->lock);
+    if (!sampler->has_ended)
+        return true;
+    pthread_mutex_unlock(&sampler->lock);
+    return error_set(error, "sampling has ended");
+}
+
+static bool end_change(struct sampler *sampler, bool has_succeeded)
+{
+    selection_connect(sampler);
+    pump_pass_notices(sampler);
+    pthread_mutex_unlock(&sampler->lock);
+    return has_succeeded;
+}
+
+static bool set_call_graph(struct source *source, enum call_graph call_graph, struct error *error)
+{
+    struct sampler *sampler = (struct sampler *)source;
+    if (!begin_change(sampler, error))
+        return false;
+    struct sampling_mode mode = sampler->channels.mode;
+    mode.call_graph = call_graph;
+    if (!sampling_mode_check(&mode, error) ||
+        !channel_set_change_mode(&sampler->channels, mode, error))
+        return end_change(sampler, false);
+    sampler->pacing.resized = clock_now();
+    sampler->pacing.has_seen_resize = false;
+    struct profile *profile = pipeline_profile(sampler->pipeline);
+    profile_lock(profile);
+    profile->origin.call_graph = call_graph;
+    profile_unlock(profile);
+    return end_change(sampler, true);
+}
+
+static bool add_event(struct source *source, const char *name, const char *filter, event_id *event,
+                      struct error *error)
+{
+    struct sampler *sampler = (struct sampler *)source;
+    if (!begin_change(sampler, error))
+        return false;
+    size_t first = sampler->channels.channels.count;
+    if (!selection_open_text(sampler, name, filter, error))
+        return end_change(sampler, false);
+    selection_connect(sampler);
+    *event = sampler->channels.channels.items[first]->events[0];
+    return end_change(sampler, true);
+}
+
+/* A running channel that the user chose: the one with this event, or for NO_ID the first. */
+static struct channel *find_channel(struct sampler *sampler, event_id event)
+{
+    vec_for_each (item, &sampler->channels.channels) {
+        struct channel *channel = *item;
+        for (size_t i = 0; channel->current && i < channel->count; i++)
+            if (channel->role == CHANNEL_EVENTS && (event == NO_ID || channel->events[i] == event))
+                return channel;
+    }
+    return NULL;
+}
+
+static bool remove_event(struct source *source, event_id event, struct error *error)
+{
+    struct sampler *sampler = (struct sampler *)source;
+    if (!begin_change(sampler, error))
+        return false;
+    struct channel *channel = event == NO_ID ? NULL : find_channel(sampler, event);
+    if (channel)
+        channel_stop(&sampler->channels, channel);
+    else if (sampler->wall && event == sampler->wall_event)
+        selection_stop_wall(sampler);
+    else
+        return end_change(sampler, error_set(error, "that event is not being sampled"));
+    return end_change(sampler, true);
+}
+
+static size_t list_events(struct source *source, struct active_event *events, size_t capacity)
+{
+    struct sampler *sampler = (struct sampler *)source;
+    pthread_mutex_lock(&sampler->screen_lock);
+    size_t count = MIN(capacity, sampler->active_events.count);
+    for (size_t i = 0; i < count; i++)
+        events[i] = sampler->active_events.items[i];
+    pthread_mutex_unlock(&sampler->screen_lock);
+    return count;
+}
+
+static bool set_wall_time(struct source *source, bool is_on, event_id *event, struct error *error)
+{
+    struct sampler *sampler = (struct sampler *)source;
+    if (!begin_change(sampler, error))
+        return false;
+    bool is_open = is_on ? sampler->wall || selection_open_wall(sampler, error)
+                         : find_channel(sampler, NO_ID) || selection_open_default(sampler, error);
+    if (!is_open)
+        return end_change(sampler, false);
+    if (!is_on)
+        selection_stop_wall(sampler);
+    selection_connect(sampler);
+    *event = is_on ? sampler->wall_event : find_channel(sampler, NO_ID)->events[0];
+    return end_change(sampler, true);
+}
+
+static bool take_output(struct source *source, struct buffer *output)
+{
+    struct sampler *sampler = (struct sampler *)source;
+    const struct command *command = sampler->target->command;
+    if (!command || command_output_pipe(command) < 0)
+        return false;
+    pump_read_output(sampler); /* the command may outlive the run */
+    pthread_mutex_lock(&sampler->screen_lock);
+    buffer_append(output, buffer_text(&sampler->output), sampler->output.size);
+    buffer_truncate(&sampler->output, 0);
+    pthread_mutex_unlock(&sampler->screen_lock);
+    return true;
+}
+
+static bool exit_status(struct source *source, int *status)
+{
+    return target_exit_status(((struct sampler *)source)->target, status);
+}
+
+const struct steering_ops sampler_steering = {
+    .set_call_graph = set_call_graph,
+    .add_event = add_event,
+    .remove_event = remove_event,
+    .list_events = list_events,
+    .set_wall_time = set_wall_time,
+    .take_output = take_output,
+    .exit_status = exit_status,
+};
