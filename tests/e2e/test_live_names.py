@@ -1,0 +1,112 @@
+"""Names of running programs whose files are hard to reach."""
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+
+import pytest
+
+from harness import AS_USER, PTOP, Folded, export, ptop, run, wait_until
+
+CHAIN = ("public_name", "private_loop", "middle", "innermost")
+
+
+@pytest.fixture
+def program(compile_program):
+    return compile_program("named.c", "-g")
+
+
+@pytest.fixture
+def start(spawn):
+    def start_and_wait(*command):
+        process = spawn(*command, stdout=subprocess.PIPE)
+        assert process.stdout.readline() == b"running\n"
+        return process
+    return start_and_wait
+
+
+def profile_of(pid, *prefix, ptop_path=PTOP):
+    """Samples until there is enough to judge, however little CPU the process gets."""
+    def sample():
+        result = run(*prefix, ptop_path, "export", "-p", pid, "--for", 0.3, "-F", 2000,
+                     "--weight", "samples", status=None)
+        stacks = Folded(result.stdout)
+        return stacks if stacks.total > 50 else None
+    return wait_until(sample)
+
+
+@pytest.mark.parametrize("mode", ["dwarf", "fp"])
+def test_inlined_calls_through_wrappers(compile_program, mode):
+    program = compile_program("named.c", "-g", "-fno-omit-frame-pointer")
+    stacks = export("--call-graph", mode, "--", "env", "nice", "sh", "-c", f"{program} 0.3; true")
+    assert stacks.share_with(*CHAIN[1:]) > 70, stacks
+
+
+@pytest.mark.parametrize("user", [[], AS_USER], ids=["self", "ordinary"])
+@pytest.mark.parametrize("flags", [[], ["-Wl,--build-id=none"]])
+def test_replaced_binary(compile_program, start, public_dir, public_ptop, user, flags):
+    path = shutil.copy(compile_program("named.c", "-g", *flags), public_dir / f"app{os.getpid()}")
+    process = start(*user, path)
+    os.remove(path)
+    shutil.copy(compile_program("split.c", *flags), path)
+    assert profile_of(process.pid, *user, ptop_path=public_ptop).share_with(*CHAIN) > 70
+
+
+def test_main_thread_has_exited(program, start):
+    path = shutil.copy(program, "./app")
+    process = start(path, 60, "leave")
+    wait_until(lambda: not os.path.exists(f"/proc/{process.pid}/exe"))
+    os.remove(path)
+    assert profile_of(process.pid).share_with(*CHAIN) > 70
+
+
+def test_container_with_its_own_debug_file(program, start, compile_program):
+    namespaces = ["unshare", "--mount", "--pid", "--fork"]
+    if run(*namespaces, "true", status=None).returncode:
+        pytest.skip("cannot make namespaces")
+    run("objcopy", "--only-keep-debug", program, "app.debug")
+    run("objcopy", "-S", "--add-gnu-debuglink=app.debug", program, "app")
+    os.mkdir("inside")
+    shutil.copy(compile_program("split.c"), "inside/app")
+    outer = start(*namespaces, "sh", "-c",
+                  "mount -t tmpfs none inside && mv app app.debug inside && exec inside/app")
+    assert profile_of(int(run("pgrep", "-P", outer.pid).stdout)).share_with(*CHAIN) > 70
+
+
+def test_two_libraries_at_one_address(compile_program):
+    first, second = (compile_program("plugins.c", "-shared", "-fPIC", f"-DPLUGIN={name}")
+                     for name in ("first", "other"))
+    result = ptop("export", "--", compile_program("plugins.c"), first, second)
+    assert len(set(re.findall(r"enter at (\w+)", result.stderr))) == 1
+    stacks = Folded(result.stdout)
+    assert min(stacks.share_with("enter", name) for name in ("first", "other")) > 25, stacks
+
+
+@pytest.mark.parametrize("flags", [[], ["-fno-plt"]])
+def test_stripped_ifunc_target_is_named_through_the_got(compile_program, spawn, flags):
+    library = compile_program("chosen.c", "-shared", "-fPIC", "-s")
+    caller = compile_program("chosen.c", "-DCALLER", library, *flags)
+    assert profile_of(spawn(caller).pid).share_with("main", "chosen") > 70
+
+
+@pytest.mark.parametrize("flags", [[], ["-m32"]])
+def test_vdso(compile_program, flags):
+    if flags and os.uname().machine != "x86_64":
+        pytest.skip("needs x86-64")
+    result = ptop("export", "--", compile_program("clock_reader.c", *flags))
+    stacks = Folded(result.stdout)
+    assert stacks.share(lambda stack: stack[-1].startswith("[")) < 5, stacks
+
+
+def test_names_do_not_wait_for_a_silent_debuginfod(program, spawn, monkeypatch):
+    run("strip", "-o", "app", program)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("DEBUGINFOD_URLS", f"http://127.0.0.1:{server.getsockname()[1]}")
+        process = spawn(PTOP, "export", "--", "./app", 0.2, stdout=subprocess.PIPE, text=True)
+        server.settimeout(30)
+        with server.accept()[0]:
+            wait_until(lambda: process.send_signal(signal.SIGINT) or process.poll() is not None)
+    assert ";app+0x" in process.stdout.read()

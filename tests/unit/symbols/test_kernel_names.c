@@ -1,0 +1,127 @@
+#include "support/unit.h"
+
+#include "base/file.h"
+#include "core/naming/kernel_namer.h"
+#include "symbols/kallsyms.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#define TEXT UINT64_C(0xffffffff81000000)
+#define MODULES UINT64_C(0xffffffffc0000000)
+
+static const char KALLSYMS[] = "0000000000000000 A fixed_percpu_data\n"
+                               "ffffffff81000000 T _text\n"
+                               "ffffffff81000100 T __sched_text_start\n"
+                               "ffffffff81000100 t __schedule\n"
+                               "ffffffff810001f0 T __pfx_vfs_read\n"
+                               "ffffffff81000200 T vfs_read\n"
+                               "ffffffff81000300 T _etext\n"
+                               "ffffffff82000000 D jiffies\n"
+                               "ffffffffc0000080 t ext4_write\t[ext4]\n"
+                               "ffffffffc0000000 t ext4_read\t[ext4]\n"
+                               "ffffffffc0000100 d ext4_table\t[ext4]\n"
+                               "ffffffffc0100000 t bpf_prog_1234_count\t[bpf]\n";
+
+struct bench {
+    int fd;
+    char path[32];
+    struct profile *profile;
+    struct kernel_namer *namer;
+    struct answers answers;
+};
+
+static void bench_open(struct bench *bench, const char *kallsyms)
+{
+    *bench = (struct bench){memfd_create("kallsyms", 0)};
+    assert_true(file_write_all(bench->fd, kallsyms, strlen(kallsyms)));
+    snprintf(bench->path, sizeof bench->path, "/proc/self/fd/%d", bench->fd);
+    bench->profile = profile_new(&(struct profile_options){0});
+    bench->profile->origin.is_live = true;
+    bench->namer = kernel_namer_new(&bench->profile->origin, NULL, bench->path);
+}
+
+static void bench_close(struct bench *bench)
+{
+    answers_free(&bench->answers);
+    kernel_namer_free(bench->namer);
+    profile_free(bench->profile);
+    close(bench->fd);
+}
+
+static struct naming expect(struct bench *bench, const char *module, uint64_t address,
+                            const char *name, const char *object)
+{
+    struct question question = {
+        .module = module ? profile_module(bench->profile, MODULE_KERNEL, module, NULL)
+                         : bench->profile->kernel,
+        .offset = address};
+    struct naming naming = kernel_namer_answer(bench->namer, &question, &bench->answers);
+    assert_string_equal(naming.function.name, name);
+    assert_string_equal(naming.function.object, object);
+    assert_int_equal(naming.function.is_unnamed, name[0] == '[');
+    return naming;
+}
+
+static void test_the_running_kernel(void **state)
+{
+    struct bench bench;
+    bench_open(&bench, KALLSYMS);
+    expect(&bench, NULL, TEXT + 0x110, "__schedule", "[kernel]");
+    struct naming naming = expect(&bench, NULL, TEXT + 0x2ff, "vfs_read", "[kernel]");
+    assert_int_equal(naming.start, TEXT + 0x200);
+    assert_int_equal(naming.size, 0x100);
+    expect(&bench, NULL, TEXT + 0x310, "[kernel]", "[kernel]");
+    expect(&bench, NULL, MODULES + 0x7f, "ext4_read", "[ext4]");
+    expect(&bench, "/lib/modules/ext4.ko.xz", MODULES + 0x80, "ext4_write", "[ext4]");
+    expect(&bench, "/lib/modules/xfs.ko", MODULES + 0x80, "[xfs]", "[xfs]");
+    expect(&bench, NULL, MODULES + 0x110, "[kernel]", "[kernel]");
+    expect(&bench, NULL, MODULES + 0x100020, "bpf_prog_1234_count", "[bpf]");
+    expect(&bench, "bpf_prog_99_late", MODULES + 0x200000, "bpf_prog_99_late", "[bpf]");
+    bench_close(&bench);
+}
+
+static void test_another_boot_names_the_core_but_no_module(void **state)
+{
+    struct bench bench;
+    struct utsname system;
+    bench_open(&bench, KALLSYMS);
+    assert_int_equal(uname(&system), 0);
+    struct origin *origin = &bench.profile->origin;
+    origin->is_live = false;
+    origin->arch = ARCH_HOST;
+    origin->kernel_release = system.release;
+    origin->kernel_anchor = "_text";
+    origin->kernel_anchor_address = TEXT + 0x200000;
+    assert_int_equal(expect(&bench, NULL, TEXT + 0x200210, "vfs_read", "[kernel]").start,
+                     TEXT + 0x200200);
+    expect(&bench, "[ext4]", MODULES + 0x200010, "[ext4]", "[ext4]");
+    bench_close(&bench);
+}
+
+static void test_zeros_are_explained(void **state)
+{
+    struct bench bench;
+    bench_open(&bench, "0000000000000000 T _text\n0000000000000000 T vfs_read\n");
+    expect(&bench, NULL, TEXT, "[kernel]", "[kernel]");
+    answers_store(&bench.answers, bench.profile, false);
+    assert_contains(bench.profile->kernel->naming_problem, "kptr_restrict");
+
+    struct kallsyms *kallsyms = kallsyms_read(bench.path, NULL);
+    size_t position = 0;
+    assert_string_equal(kallsyms_next_match(kallsyms, "vfs_*", &position)->name, "vfs_read");
+    kallsyms_free(kallsyms);
+    bench_close(&bench);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_the_running_kernel),
+        cmocka_unit_test(test_another_boot_names_the_core_but_no_module),
+        cmocka_unit_test(test_zeros_are_explained),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
