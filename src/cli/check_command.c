@@ -115,7 +115,7 @@ static const struct option_spec specs[] = {
 const struct command check_command = {
     .name = "check",
     .usage = "[feature NAME[,NAME]]",
-    .summary = "Show what this build and machine can do, and how to get the rest.",
+    .summary = "show what this build and machine can do, and how to get the rest",
     .examples = "ptop check\n"
                 "ptop check -q feature zstd,pmu && ptop record -z -e cycles -- ./app\n",
     .groups = (const struct option_group[]){{"Options", specs}, {0}},

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/console.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 struct parser {
@@ -175,7 +176,8 @@ static void print_option(const struct command *command, const struct option_spec
 
 void options_print_help(const struct command *command, FILE *out)
 {
-    fprintf(out, "Usage: ptop %s %s\n%s\n", command->name, command->usage, command->summary);
+    fprintf(out, "Usage: ptop %s %s\n%c%s.\n", command->name, command->usage,
+            toupper((unsigned char)command->summary[0]), command->summary + 1);
     for (const struct option_group *group = command->groups; group && group->specs; group++) {
         if (group->title)
             fprintf(out, "\n%s:\n", group->title);

@@ -1,0 +1,88 @@
+"""`ptop check`, and the command line as a whole."""
+import os
+import re
+import shutil
+
+import pytest
+
+from harness import AS_USER, PTOP, ROOT, ptop, run
+
+
+def commands():
+    return [line.split("\t")[0] for line in ptop("--complete", "").stdout.splitlines()]
+
+
+def rows(text):
+    return dict(re.findall(r"^  (\S+) +(built in|loadable|absent|yes|no) ", text, re.M))
+
+
+def test_each_row_agrees_with_its_exit_status():
+    listed = rows(ptop("check").stdout)
+    assert {"libcapstone", "libLLVM", "dwarf", "libunwind", "zstd", "bpf", "pmu"} <= set(listed)
+    for name, state in listed.items():
+        result = ptop("check", "-q", "feature", name, status=int(state in ("absent", "no")))
+        assert result.stdout == ""
+
+
+def test_pmu_row_agrees_with_perf():
+    if not shutil.which("perf"):
+        pytest.skip("perf is not installed")
+    counted = run("perf", "stat", "-x,", "-e", "cycles:u", "true", status=None).stderr
+    assert rows(ptop("check").stdout)["pmu"] == ("yes" if counted[:1].isdigit() else "no")
+
+
+def test_a_gap_comes_with_its_command(public_ptop):
+    with open("/proc/sys/kernel/perf_event_paranoid") as setting:
+        if int(setting.read()) <= 0:
+            pytest.skip("this machine lets anyone watch whole CPUs")
+    result = run(*AS_USER, public_ptop, "check", "feature", "system-wide", status=1, cwd="/")
+    assert "sysctl kernel.perf_event_paranoid=0" in result.stdout
+
+
+def test_an_unknown_feature_is_wrong_usage():
+    assert "no feature 'teleport'" in ptop("check", "feature", "zstd,teleport", status=2).stderr
+
+
+def test_every_command_has_help_with_examples_and_names_a_strange_flag():
+    assert len(commands()) == 14
+    for command in commands():
+        assert re.search(rf"^  {command} ", ptop("--help").stdout, re.M)
+        assert re.search(r"\nExamples:\n  .*ptop", ptop(command, "--help").stdout)
+        assert "--strange" in ptop(command, "--strange", status=2).stderr
+    assert "Did you mean --call-graph?" in ptop("record", "--callgraph", status=2).stderr
+
+
+@pytest.mark.parametrize("flag, value", [
+    ("-F", "0"), ("-F", "fast"), ("-p", "12x"), ("--for", "-1"), ("-m", "4X"), ("-j", "sideways"),
+    ("--call-graph", "dwarf,70000"), ("--call-graph", "f"), ("--focus", "a("), ("--time", "9,1")])
+def test_a_bad_value_names_its_flag(flag, value):
+    assert f"ptop: {flag}: " in ptop("export", flag, value, "--", "true", status=2).stderr
+
+
+def test_version():
+    assert re.fullmatch(r"ptop \d+\.\d+\.\d+\n", ptop("--version").stdout)
+
+
+@pytest.mark.parametrize("line, expected", [
+    ("ptop rec", ["record"]),
+    ("ptop record --call-graph d", ["dwarf"]),
+    ("ptop export --fo", ["--for", "--format", "--focus"]),
+    ("ptop stat -e task-cl", ["task-clock"]),
+    ("ptop record -- ./app --f", [])])
+def test_bash_completion(line, expected):
+    script = ('source "$1"; COMP_LINE=$2; COMP_POINT=${#2}; _ptop "$3"; '
+              'printf "%s\\n" "${COMPREPLY[@]}"')
+    result = run("bash", "-c", script, "bash", ROOT / "share/bash-completion/completions/ptop",
+                 line, PTOP)
+    assert sorted(result.stdout.split()) == sorted(expected)
+
+
+def test_processes_are_offered_by_name():
+    offered = ptop("--complete", "-p", str(os.getpid())).stdout
+    with open("/proc/self/comm") as name:
+        assert f"{os.getpid()}\t{name.read()}" in offered
+
+
+def test_the_manual_page_is_current():
+    page = ROOT / "share/man/man1/ptop.1"
+    assert run(ROOT / "scripts/man-page.sh", PTOP, page).stdout == page.read_text(), "run make man"
