@@ -146,7 +146,7 @@ def test_a_frameless_go_leaf_has_its_caller(go_program, mode):
 
 def test_go_stacks_continue_from_the_system_stack(go_program):
     stacks = live(go_program, "collect")
-    assert stacks.share_with("runtime.gcDrain") >= 5, stacks
+    assert stacks.share_with("runtime.gcDrain") >= 25, stacks
     assert_whole(stacks)
 
 

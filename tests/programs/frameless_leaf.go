@@ -21,7 +21,12 @@ func middle(seed int) int { return leaf(seed) + 1 }
 //go:noinline
 func outer(seed int) int { return middle(seed) + 1 }
 
+var heap [100000]*[2]*int
+
 func main() {
+	for i := range heap {
+		heap[i] = new([2]*int)
+	}
 	for start, seed := time.Now(), 0; time.Since(start) < time.Second/3; {
 		if len(os.Args) > 1 {
 			runtime.GC()

@@ -58,7 +58,7 @@ FRAME static void use_libc(void)
 {
     static char words[256][16];
     for (int i = 0; i < 256; i++)
-        snprintf(words[i], sizeof words[i], "%g", (double)(sink++ * 7919 % 1000) / 7);
+        snprintf(words[i], sizeof words[i], "%lu", sink++ * 7919 % 1000);
     qsort(words, 256, sizeof *words, compare);
     for (int i = 0; i < 100; i++) {
         void *volatile block = calloc(1, 4000);
