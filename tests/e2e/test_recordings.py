@@ -99,11 +99,12 @@ def test_stock_perf_reads_the_same_samples(perf, split, output, flags):
     chains = perf("script", "-i", path, "-F", "comm,ip,sym", "--no-inline").stdout
     assert re.search(r"split\s+\w+ sixty\s+\w+ work\s+\w+ main\s", chains)
     assert export("-i", path).share_with("main", "work") > 80
+    assert "Warning" not in perf("report", "-i", path, "--stdio").stderr
 
 
 @pytest.mark.parametrize("output", ["perf.data", "-"])
 def test_stock_perf_reads_tracepoints(perf, output):
-    event = ("-e", "syscalls:sys_enter_write")
+    event = ("-e", "syscalls:sys_enter_read")
     if (result := ptop("stat", *event, "--", "true", status=None)).returncode:
         pytest.skip(result.stderr)
     record(output, *event, "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=77", "count=20",

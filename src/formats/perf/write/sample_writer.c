@@ -6,7 +6,9 @@
 #include "formats/perf/write/encode.h"
 #include "formats/perf/write/sample_encoder.h"
 
+#include <gelf.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 /* A frame with no address gets this plus its location's number. No CPU can map this range. */
 #define RESERVED_START UINT64_C(0x0100000000000000)
@@ -32,6 +34,7 @@ struct sample_writer {
 
     /* Of the sample being written. What precedes it has its time, so sorting keeps the order. */
     struct record_stamp stamp;
+    bool has_dumps;
     struct buffer *out;
 };
 
@@ -91,6 +94,7 @@ static void write_mmap(struct sample_writer *writer, const struct mmap_record *m
 {
     struct buffer *out = writer->out;
     uint16_t misc = (mmap->is_kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) |
+                    (mmap->is_executable ? 0 : PERF_RECORD_MISC_MMAP_DATA) |
                     (mmap->identity.build_id.size ? MMAP_HAS_BUILD_ID : 0);
     size_t start = encode_record_begin(out, PERF_RECORD_MMAP2, misc);
     encode_u32(out, (uint32_t)mmap->pid);
@@ -99,7 +103,7 @@ static void write_mmap(struct sample_writer *writer, const struct mmap_record *m
     encode_u64(out, mmap->size);
     encode_u64(out, mmap->file_offset);
     encode_identity(&mmap->identity, out);
-    encode_u32(out, PROT_READ | PROT_EXEC);
+    encode_u32(out, PROT_READ | (mmap->is_executable ? PROT_EXEC : 0));
     encode_u32(out, MAP_PRIVATE);
     encode_text(out, mmap->path);
     end_record(writer, start, module_number);
@@ -118,11 +122,56 @@ static void describe_kernel(struct sample_writer *writer)
         .file_offset = origin->kernel_anchor_address,
         .identity.build_id = origin->kernel_build_id,
         .is_kernel = true,
+        .is_executable = true,
         .path = path,
     };
     write_mmap(writer, &mmap, 0);
     free(path);
     writer->has_kernel_mapping = true;
+}
+
+static bool next_segment(Elf *elf, int *index, GElf_Phdr *segment)
+{
+    while (gelf_getphdr(elf, (*index)++, segment))
+        if (segment->p_type == PT_LOAD)
+            return true;
+    return false;
+}
+
+/* What was added to the file's addresses to put this code where it is. */
+static bool find_load_bias(Elf *elf, const struct mmap_record *code, uint64_t *bias)
+{
+    GElf_Phdr segment;
+    for (int index = 0; next_segment(elf, &index, &segment);) {
+        *bias = code->start - code->file_offset + segment.p_offset - segment.p_vaddr;
+        if ((segment.p_flags & PF_X) && segment.p_offset < code->file_offset + code->size &&
+            code->file_offset < segment.p_offset + segment.p_filesz)
+            return true;
+    }
+    return false;
+}
+
+/* perf's unwinder reads .eh_frame through the process's data mappings, which ptop never follows. */
+static void describe_data_segments(struct sample_writer *writer, struct module *module,
+                                   const struct mmap_record *code)
+{
+    const struct binary *binary =
+        module_binary(module, &writer->profile->origin, writer->profile->notices);
+    Elf *elf = binary ? binary_new_elf(binary) : NULL;
+    uint64_t bias;
+    GElf_Phdr segment;
+    bool is_placed = elf && find_load_bias(elf, code, &bias);
+    for (int index = 0; is_placed && next_segment(elf, &index, &segment);) {
+        uint64_t slack = segment.p_vaddr % (uint64_t)getpagesize();
+        struct mmap_record data = *code;
+        data.is_executable = false;
+        data.start = bias + segment.p_vaddr - slack;
+        data.size = segment.p_filesz + slack;
+        data.file_offset = segment.p_offset - slack;
+        if (!(segment.p_flags & PF_X))
+            write_mmap(writer, &data, 0);
+    }
+    elf_end(elf);
 }
 
 static void describe_next_mapping(struct sample_writer *writer, struct described_process *described)
@@ -135,8 +184,11 @@ static void describe_next_mapping(struct sample_writer *writer, struct described
         .size = mapping->end - mapping->start,
         .file_offset = mapping->file_offset,
         .identity = recorded_identity(module),
+        .is_executable = true,
         .path = module->kind == MODULE_ANONYMOUS ? "//anon" : module->path,
     };
+    if (writer->has_dumps && module->kind == MODULE_FILE)
+        describe_data_segments(writer, module, &mmap);
     write_mmap(writer, &mmap, private_writer_add_module(writer->private, module));
 }
 
@@ -174,8 +226,11 @@ static void describe_thread(struct sample_writer *writer, thread_id id)
 static uint64_t reserved_address(struct sample_writer *writer, struct described_process *described,
                                  location_id location)
 {
-    struct mmap_record mmap = {
-        .pid = writer->stamp.pid, .start = RESERVED_START, .size = RESERVED_SIZE, .path = "[ptop]"};
+    struct mmap_record mmap = {.pid = writer->stamp.pid,
+                               .start = RESERVED_START,
+                               .size = RESERVED_SIZE,
+                               .is_executable = true,
+                               .path = "[ptop]"};
     if (!described->has_reserved_range)
         write_mmap(writer, &mmap, 0);
     described->has_reserved_range = true;
@@ -187,8 +242,6 @@ static uint64_t address_of(struct sample_writer *writer, struct described_proces
 {
     struct frame frame = writer->profile->stacks.frames.items[location];
     enum module_kind kind = writer->profile->modules.items[frame.module]->kind;
-    if (kind == MODULE_KERNEL && !writer->has_kernel_mapping)
-        describe_kernel(writer);
     bool is_address = kind == MODULE_KERNEL || kind == MODULE_ANONYMOUS || kind == MODULE_UNMAPPED;
     if (is_address && frame.offset < (uint64_t)PERF_CONTEXT_MAX)
         return frame.offset;
@@ -231,6 +284,9 @@ void sample_writer_add(struct sample_writer *writer, uint64_t position,
                                           .pid = thread->pid,
                                           .tid = thread->tid,
                                           .cpu = sample->cpu};
+    writer->has_dumps = attr->sample_type & PERF_SAMPLE_STACK_USER;
+    if (!writer->has_kernel_mapping) /* perf warns without it, even if no sample is there */
+        describe_kernel(writer);
     struct described_process *described = describe_process(writer, thread->process);
     describe_thread(writer, bucket->thread);
 
