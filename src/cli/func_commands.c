@@ -235,7 +235,7 @@ static void watch(struct run *run, int interrupts)
         uint64_t now = clock_now();
         if (has_ended || now >= next)
             print_result(run);
-        if (now >= next)
+        if (interval && now >= next)
             next += ((now - next) / interval + 1) * interval;
     }
     explain_gaps(run);

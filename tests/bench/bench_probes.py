@@ -21,7 +21,7 @@ def cost_of_a_call(*command):
 def ms_until_running(*command):
     """From the tracer's start until its command has run under the probes."""
     times = []
-    for _ in range(5):
+    for _ in range(15):
         start = time.perf_counter()
         with subprocess.Popen([str(word) for word in command], stdout=subprocess.PIPE,
                               stderr=subprocess.STDOUT, text=True) as tracer:

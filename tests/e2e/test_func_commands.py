@@ -83,9 +83,7 @@ def test_longjmp_spoils_no_later_latency(program):
 
 def test_exceptions_pass_through_a_timed_function(program, compile_program):
     thrower = compile_program("probed_throw.cc")
-    result = ptop("funclatency", f"{thrower}:shop::check", "--", thrower, status=None)
-    if "capstone" in result.stderr:
-        pytest.skip(result.stderr)
+    result = ptop("funclatency", f"{thrower}:shop::check", "--", thrower)
     assert "caught 10" in result.stderr and total(result.stdout) == 20
     assert "10 of 30 calls" in result.stderr
     refusal = ptop("funclatency", f"{thrower}:shop::forward", "--", thrower, status=1)

@@ -4,8 +4,8 @@ import pytest
 from harness.tracing import calls, counts, total
 
 STEPS = {
-    "intervals": "ptop funcinterval __task_pid_nr_ns -- probed getppid 200",
-    "latencies": "ptop funclatency __task_pid_nr_ns -- probed getppid 200",
+    "intervals": "ptop funcinterval __x64_sys_getppid -- probed getppid 200",
+    "latencies": "ptop funclatency __x64_sys_getppid -- probed getppid 200",
     "user": "ptop funclatency '/opt/probed:fi[b]' -- probed fib 10",
     "user glob": "ptop funccount '/opt/probed:tick*' -- probed twice 30",
     "unknown": "ptop funccount no_such_function -- true",
@@ -21,7 +21,7 @@ STEPS = {
         grep -c vfs_read /sys/kernel/debug/kprobes/list || true
         umount /sys/kernel/debug
         grep -c tracefs /proc/mounts || true""",
-    "glob": "ptop funccount '__task_pid_nr_n*' -- probed getppid 200",
+    "glob": "ptop funccount '__x64_sys_getpp*' -- probed getppid 200",
 }
 
 
@@ -35,7 +35,7 @@ def results(x86_guest):
 def test_a_kernel_function(results):
     assert total(results["intervals"].stdout) == 199, results["intervals"]
     assert total(results["latencies"].stdout) == 200, results["latencies"]
-    assert counts(results["glob"].stdout) == {"__task_pid_nr_ns": 200}, results["glob"]
+    assert counts(results["glob"].stdout) == {"__x64_sys_getppid": 200}, results["glob"]
 
 
 def test_user_functions_on_a_kernel_without_uprobe_sets(results):
@@ -61,3 +61,15 @@ def test_the_whole_machine_without_ptop_itself(results):
 
 def test_nothing_outlives_a_kill(results):
     assert results["killed"].stdout.split() == ["2", "0", "0"], results["killed"]
+
+
+def test_on_arm(arm_guest):
+    arm_guest.compile("probed.c", name="probed")
+    arm_guest.compile("syscalls.c", name="syscalls")
+    results = arm_guest.run({
+        "user": "ptop funclatency /opt/probed:fib -- probed fib 10",
+        "kernel": "ptop funclatency __arm64_sys_getppid -- probed getppid 200",
+        "paths": STEPS["paths"]})
+    assert total(results["user"].stdout) == 177, results["user"]
+    assert total(results["kernel"].stdout) == 200, results["kernel"]
+    assert '"/missing/untouched", mode: R_OK|W_OK) = -1 ENOENT' in results["paths"].stderr

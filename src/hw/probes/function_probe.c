@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/number.h"
-#include "hw/probes/return_instructions.h"
 #include "hw/target/procfs.h"
 #include "hw/target/refusal.h"
 
@@ -54,17 +53,16 @@ static bool plan_returns(struct function_probe *probe, size_t index, struct erro
         vec_push(&probe->points, (struct point){index, site->offset, AT_RETURN});
         return true;
     }
-    offset_list offsets = {0};
-    bool found = return_instructions_find(site, &offsets, error);
-    for (size_t i = 0; found && i < offsets.count; i++)
-        vec_push(&probe->points, (struct point){index, offsets.items[i], AT_RETURN_INSTRUCTION});
-    vec_free(&offsets);
-    if (!found) {
-        error_add_context(error, "cannot time %s safely", site->name);
+    if (!site->returns.count || site->returns.items[0] == site->offset) {
+        error_format(error, 0, false, "cannot time %s safely: found no return instruction to probe",
+                     site->name);
         error_add_hint(error, "A return probe would abort the program if an exception passed "
                               "through. If none can, use ptop funclatency --no-exceptions.");
+        return false;
     }
-    return found;
+    vec_for_each (offset, &site->returns)
+        vec_push(&probe->points, (struct point){index, *offset, AT_RETURN_INSTRUCTION});
+    return true;
 }
 
 /* `last` is why the last of them was left out. */

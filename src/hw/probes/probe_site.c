@@ -126,6 +126,7 @@ void probe_sites_free(probe_site_list *sites)
     vec_for_each (site, sites) {
         free(site->name);
         free(site->path);
+        vec_free(&site->returns);
     }
     vec_free(sites);
 }

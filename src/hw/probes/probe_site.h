@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/vec.h"
+#include "core/return_instructions.h"
 #include "hw/kernel.h"
 
 #include <stdint.h>
@@ -21,12 +22,12 @@ enum probe_kind { PROBE_KERNEL, PROBE_TRACEPOINT, PROBE_USER };
 
 struct probe_site {
     enum probe_kind kind;
-    char *name;      /* the function, or "system:event" */
-    char *path;      /* PROBE_USER: a path by which ptop reaches the file */
-    uint64_t offset; /* PROBE_USER: in the file */
-    uint64_t size;   /* PROBE_USER: of the function; 0 if unknown */
-    uint64_t id;     /* PROBE_TRACEPOINT */
-    bool may_throw;  /* its file uses exceptions, which cannot pass through a return probe */
+    char *name;          /* the function, or "system:event" */
+    char *path;          /* PROBE_USER: a path by which ptop reaches the file */
+    uint64_t offset;     /* PROBE_USER: in the file */
+    uint64_t id;         /* PROBE_TRACEPOINT */
+    bool may_throw;      /* its file uses exceptions, which cannot pass through a return probe */
+    offset_list returns; /* if it may throw: its return instructions, to probe instead */
     /* Why any probe here, or a return probe, would do harm or mean nothing. Static, or NULL. */
     const char *entry_hazard, *return_hazard;
 };

@@ -107,7 +107,7 @@ static const char *find_entry_hazard(const struct binary *binary, uint64_t addre
 
 static bool add_site(struct site_maker *maker, const struct symbol *symbol, const char *name)
 {
-    struct probe_site site = {.kind = PROBE_USER, .size = symbol->size};
+    struct probe_site site = {.kind = PROBE_USER};
     if (!binary_address_to_offset(maker->file.binary, symbol->address, &site.offset))
         return false;
     if ((*u64_map_insert(&maker->added, symbol->address))++)
@@ -117,7 +117,10 @@ static bool add_site(struct site_maker *maker, const struct symbol *symbol, cons
     buffer_free(&scratch);
     site.path = xstrdup(binary_path(maker->file.binary));
     site.entry_hazard = find_entry_hazard(maker->file.binary, symbol->address);
-    site.may_throw = maker->uses_exceptions;
+    /* A range that only CFI delimits may be part of a function, with no return address on top. */
+    site.may_throw = maker->uses_exceptions || !symbol->name;
+    if (site.may_throw)
+        return_instructions_find(maker->file.binary, symbol, &site.returns);
     site.return_hazard = find_return_hazard(maker, name);
     vec_push(maker->sites, site);
     return true;
@@ -125,7 +128,7 @@ static bool add_site(struct site_maker *maker, const struct symbol *symbol, cons
 
 static bool add_indirect_site(struct site_maker *maker, const struct symbol *resolver)
 {
-    struct symbol chosen = {0}, known;
+    struct symbol chosen = {.name = resolver->name}, known;
     if (!indirect_function_resolve(&maker->file, resolver, &chosen.address))
         return false;
     if (symbol_table_lookup(maker->symbols, chosen.address, &known) &&
@@ -189,9 +192,6 @@ static bool add_function_at(struct site_maker *maker, uint64_t offset, struct er
     bool added = add_site(maker, &symbol, symbol.name ? symbol.name : label) ||
                  error_set(error, "%s lies outside the file", label);
     free(label);
-    /* A range that only CFI delimits may be such a fragment too. */
-    if (added && !symbol.name && !maker->is_go)
-        maker->sites->items[maker->sites->count - 1].may_throw = true;
     return added;
 }
 
