@@ -4,12 +4,14 @@
 #include "cli/shared_options.h"
 
 struct browse_request {
-    const char *path;      /* a recording, or "-"; used if there is no source */
-    struct source *source; /* taken over. With neither, the user picks a process */
+    const char *path;                    /* a recording, or "-"; used if there is no source */
+    struct source *source;               /* taken over */
+    const struct target_request *target; /* to sample. With none of these, the user picks one */
     struct view_request view;
-    const char *pane;  /* the one to open: "top", "tree", "flame", "branches"; NULL: the user's own */
-    const char *theme; /* NULL: the user's own */
-    const struct sampling_request *sampling; /* for a process picked on screen; NULL: defaults */
+    const char
+        *pane; /* the one to open: "top", "tree", "flame", "branches"; NULL: the user's own */
+    const char *theme;                       /* NULL: the user's own */
+    const struct sampling_request *sampling; /* NULL: the defaults */
 };
 
 /* Whether standard output is a terminal, and there is a keyboard to go with it. */

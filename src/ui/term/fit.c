@@ -99,7 +99,8 @@ static const char *after_scope(const char *name)
 /* Dotted names, such as Java's, end with the part that matters. Clones and files start with it. */
 static bool keeps_its_end(const char *name)
 {
-    static const char *const other_dots[] = {".isra", ".part", ".constprop", ".cold", ".so", ".lto"};
+    static const char *const other_dots[] = {".isra", ".part", ".constprop",
+                                             ".cold", ".so",   ".lto"};
     for (size_t i = 0; i < sizeof other_dots / sizeof *other_dots; i++)
         if (strstr(name, other_dots[i]))
             return strstr(name, "+0x") != NULL;

@@ -95,22 +95,24 @@ void pen_fill(struct pen *pen, enum role role)
     fill(pen, layer(styles[ROLE_TEXT], styles[role]));
 }
 
-void pen_fill_box(struct pen *pen, enum role role)
+void pen_fill_box(struct pen *pen, enum role role, uint64_t seed)
 {
     const struct style *styles = pen->palette->theme.styles;
     struct style box = layer(styles[ROLE_TEXT], styles[ROLE_FLAME]);
     if (styles[role].foreground >= 0)
-        box.background = styles[role].foreground;
+        box.background =
+            COLORS == 256 ? colours_shade(styles[role].foreground, seed) : styles[role].foreground;
     else
-        box = layer(styles[ROLE_TEXT], (struct style){COLOUR_INHERIT, COLOUR_INHERIT, STYLE_REVERSE});
+        box =
+            layer(styles[ROLE_TEXT], (struct style){COLOUR_INHERIT, COLOUR_INHERIT, STYLE_REVERSE});
     pen->keeps_ink = true;
     fill(pen, box);
 }
 
 static wchar_t stand_in(uint32_t code_point)
 {
-    static const wchar_t glyphs[] = L"…─│├└┬┴▏▸▾›‹·●▲▼←→↑↓░▁▂▃▄▅▆▇█";
-    static const char ascii[] = "~-||`++|+-><.*^v<>^v.__--==##";
+    static const wchar_t glyphs[] = L"━…─│├└┬┴▏▸▾›‹·●▲▼←→↑↓░▁▂▃▄▅▆▇█";
+    static const char ascii[] = "=~-||`++|+-><.*^v<>^v.__--==##";
     const wchar_t *glyph = wcschr(glyphs, (wchar_t)code_point);
     return glyph ? ascii[glyph - glyphs] : L'?';
 }
@@ -211,7 +213,9 @@ void pen_bar(struct pen *pen, enum role role, double fraction)
     for (; eighths >= 8; eighths -= 8)
         write_printable(pen, "█");
     if (eighths > 0)
-        write_printable(pen, pen->palette->has_unicode ? partial[eighths] : eighths < 4 ? "|" : "#");
+        write_printable(pen, pen->palette->has_unicode ? partial[eighths]
+                             : eighths < 4             ? "|"
+                                                       : "#");
 }
 
 void pen_level(struct pen *pen, enum role role, double fraction)

@@ -40,8 +40,8 @@ struct pen pen_take_end(struct pen *pen, int width);
 /* Paints the rest of the line as the backdrop of what is written next. */
 void pen_fill(struct pen *pen, enum role role);
 
-/* The same with the role's text colour as the background, for a box of the flame graph. */
-void pen_fill_box(struct pen *pen, enum role role);
+/* The same on the role's text colour, for a flame graph. `seed` picks one of its shades. */
+void pen_fill_box(struct pen *pen, enum role role, uint64_t seed);
 
 void pen_text(struct pen *pen, enum role role, const char *text);
 void pen_printf(struct pen *pen, enum role role, const char *format, ...) PRINTF_LIKE(3);
@@ -62,7 +62,8 @@ void pen_bar(struct pen *pen, enum role role, double fraction);
 void pen_level(struct pen *pen, enum role role, double fraction);
 
 /* A cell for each value, as high as its part of `full`. With 0, the largest is full. */
-void pen_trend(struct pen *pen, enum role role, const uint64_t *values, size_t count, uint64_t full);
+void pen_trend(struct pen *pen, enum role role, const uint64_t *values, size_t count,
+               uint64_t full);
 
 /* Cuts rows or columns off an area, as many as there are. */
 struct rect rect_take_top(struct rect *area, int rows);

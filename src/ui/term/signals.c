@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/worker.h"
+#include "symbols/mapped_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -32,6 +33,12 @@ static void die_tidily(int signal_number)
     tcsetattr(STDOUT_FILENO, TCSANOW, &caught.modes);
     signal(signal_number, SIG_DFL);
     raise(signal_number);
+}
+
+static void handle_bus_error(int signal_number, siginfo_t *info, void *context)
+{
+    if (!mapped_file_absorb_fault(info))
+        die_tidily(signal_number);
 }
 
 static void note_signal(int signal_number)
@@ -79,6 +86,8 @@ int signals_catch(const char *farewell, struct error *error)
         install(noted_signals[i], note_signal);
     for (size_t i = 0; i < ARRAY_COUNT(fatal_signals); i++)
         install(fatal_signals[i], die_tidily);
+    sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = handle_bus_error, .sa_flags = SA_SIGINFO},
+              NULL);
     return caught.wakeup;
 }
 

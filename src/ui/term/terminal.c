@@ -257,7 +257,9 @@ bool terminal_read(struct terminal *terminal, struct input *input)
     if (kind == KEY_CODE_YES)
         *input = key == KEY_MOUSE ? read_mouse() : (struct input){code_of_special_key(key)};
     else
-        *input = (struct input){key == '\r' ? INPUT_ENTER : key == '\b' ? INPUT_BACKSPACE : (int)key};
+        *input = (struct input){key == '\r'   ? INPUT_ENTER
+                                : key == '\b' ? INPUT_BACKSPACE
+                                              : (int)key};
     if (input->code == INPUT_CONTROL('l'))
         clearok(curscr, TRUE);
     return true;

@@ -25,7 +25,8 @@ static struct rgb rgb_of(int colour)
         return (struct rgb){level, level, level};
     }
     colour -= FIRST_CUBE;
-    return (struct rgb){cube_level(colour / 36), cube_level(colour / 6 % 6), cube_level(colour % 6)};
+    return (struct rgb){cube_level(colour / 36), cube_level(colour / 6 % 6),
+                        cube_level(colour % 6)};
 }
 
 static int nearest_of_256(int colour)
@@ -101,4 +102,19 @@ void colours_fit(struct theme *theme, int count)
                              : (struct style){fit(style->foreground), fit(style->background),
                                               style->attributes};
     }
+}
+
+/* Moves the weakest of the three channels, which changes a colour least in hue. */
+int colours_shade(int colour, uint64_t seed)
+{
+    static const int strides[] = {1, 36, 6};
+    if (colour < FIRST_CUBE || colour >= FIRST_GREY)
+        return colour;
+    int weakest = 0, levels[3];
+    for (int channel = 0; channel < 3; channel++) {
+        levels[channel] = (colour - FIRST_CUBE) / strides[channel] % 6;
+        weakest = levels[channel] < levels[weakest] ? channel : weakest;
+    }
+    int step = (int)(seed % 2) * (levels[weakest] < 2 ? 1 : -1);
+    return colour + step * strides[weakest];
 }

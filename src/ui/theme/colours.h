@@ -5,3 +5,6 @@
 
 /* Leaves only colours that the terminal can be asked for. `count` is 8 or more. */
 void colours_fit(struct theme *theme, int count);
+
+/* One of the 256 colours, or one close to it, as the seed decides. */
+int colours_shade(int colour, uint64_t seed);

@@ -68,8 +68,10 @@ static bool parse_style(char *words, struct style *style, struct error *error)
             if (!word || !parse_colour(word, &style->background))
                 return error_set(error, "`on` must be followed by a colour");
         } else if (!text_equals(word, "plain") && !parse_colour(word, &style->foreground)) {
-            return error_set(error, "\"%s\" is neither a colour (red, 208, #ff8700) nor an "
-                             "attribute (bold, dim, italic, underline, reverse)", word);
+            return error_set(error,
+                             "\"%s\" is neither a colour (red, 208, #ff8700) nor an "
+                             "attribute (bold, dim, italic, underline, reverse)",
+                             word);
         }
     }
     return true;

@@ -1,0 +1,125 @@
+#!/usr/bin/python3
+"""Runs ptop on the demo in tmux and draws its panes into docs/images/.
+
+Usage, after `make all build/ptop-demo`: scripts/screenshots.py [FOLDER [COLUMNS ROWS]]
+Needs python3-pil and fonts-dejavu-core.
+"""
+import re
+import sys
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFont
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from harness import BUILD, ROOT  # noqa: E402
+from harness.terminal import Terminal, ptop_screen  # noqa: E402
+
+Colour = tuple[int, ...]
+CELL_WIDTH, CELL_HEIGHT, MARGIN = 9, 18, 10
+FONTS = {bold: ImageFont.truetype(f"DejaVuSansMono{'-Bold' if bold else ''}.ttf", 15)
+         for bold in (False, True)}
+PANES = {"1": "top", "2": "tree", "3": "flame", "4": "threads", "6": "timeline"}
+# Lines from the middle of a cell to its left, right, top and bottom.
+STROKES = {"─": "lr", "━": "lr", "│": "tb", "├": "tbr", "└": "tr", "┬": "lrb"}
+
+
+@dataclass(frozen=True)
+class Style:
+    ink: Colour = (208, 208, 208)
+    paper: Colour = (16, 16, 16)
+    bold: bool = False
+    reverse: bool = False
+
+
+def palette_colour(index: int) -> Colour:
+    if index < 16:
+        return tuple((205 if index < 8 else 255) * (index >> bit & 1) for bit in range(3))
+    if index >= 232:
+        return (8 + 10 * (index - 232),) * 3
+    return tuple(level and 55 + 40 * level
+                 for level in ((index - 16) // stride % 6 for stride in (36, 6, 1)))
+
+
+def apply_codes(style: Style, codes: list[int]) -> Style:
+    while codes:
+        code = codes.pop(0)
+        side = "ink" if code < 40 else "paper"
+        if code == 0:
+            style = Style()
+        elif code in (1, 7):
+            style = replace(style, **{"bold" if code == 1 else "reverse": True})
+        elif code in (38, 48):
+            style, codes = replace(style, **{side: palette_colour(codes[1])}), codes[2:]
+        elif code in (39, 49):
+            style = replace(style, **{side: getattr(Style, side)})
+        elif 30 <= code < 48:
+            style = replace(style, **{side: palette_colour(code % 10)})
+    return style
+
+
+def draw_cell(canvas: ImageDraw.ImageDraw, left: int, top: int, glyph: str, style: Style) -> None:
+    """Blocks and lines are drawn to the cell's edges, as terminals draw them."""
+    ink, paper = (style.paper, style.ink) if style.reverse else (style.ink, style.paper)
+    right, bottom = left + CELL_WIDTH - 1, top + CELL_HEIGHT - 1
+    x, y = left + CELL_WIDTH // 2, top + CELL_HEIGHT // 2
+    canvas.rectangle((left, top, right, bottom), paper)
+    if "▁" <= glyph <= "█":
+        height = round(CELL_HEIGHT * (ord(glyph) - ord("▀")) / 8)
+        canvas.rectangle((left, bottom - height + 1, right, bottom), ink)
+    elif "▉" <= glyph <= "▏":
+        width = round(CELL_WIDTH * (ord("▐") - ord(glyph)) / 8)
+        canvas.rectangle((left, top, left + width - 1, bottom), ink)
+    elif glyph in STROKES:
+        ends = {"l": (left, y), "r": (right, y), "t": (x, top), "b": (x, bottom)}
+        for end in STROKES[glyph]:
+            canvas.line((x, y, *ends[end]), ink, 3 if glyph == "━" else 1)
+    else:
+        canvas.text((left, top), glyph, ink, FONTS[style.bold])
+
+
+def save_picture(screen: Terminal, path: Path) -> None:
+    columns, rows = (int(screen.property(name)) for name in ("pane_width", "pane_height"))
+    style, cells = Style(), []
+    for row, line in enumerate(screen.text(colours=True).split("\n")[:rows]):
+        column = 0
+        for codes, glyph in re.findall(r"\x1b\[([\d;]*)m|(.)", line):
+            if glyph:
+                cells.append((MARGIN + column * CELL_WIDTH, MARGIN + row * CELL_HEIGHT, glyph, style))
+                column += 1
+            else:
+                style = apply_codes(style, [int(code or 0) for code in codes.split(";")])
+    size = (columns * CELL_WIDTH + 2 * MARGIN, rows * CELL_HEIGHT + 2 * MARGIN)
+    picture = Image.new("RGB", size, cells[0][3].paper)
+    canvas = ImageDraw.Draw(picture)
+    for cell in cells:
+        draw_cell(canvas, *cell)
+    picture.quantize(255, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(path, optimize=True)
+
+
+def capture(folder: Path, theme: str, size: tuple[int, ...]) -> None:
+    with ptop_screen("--theme", theme, "--", BUILD / "ptop-demo", size=size) as screen:
+        screen.wait_for("trace_fractal")
+        screen.press("4")
+        time.sleep(13)
+        for key in "41236":
+            screen.press(key)
+            time.sleep(0.7)
+            save_picture(screen, folder / f"{PANES[key]}-{theme}.png")
+        screen.press("1", "b")
+        time.sleep(2.5)
+        screen.press("Down")
+        time.sleep(0.3)
+        save_picture(screen, folder / f"compare-{theme}.png")
+
+
+def main() -> None:
+    folder = Path(sys.argv[1]) if len(sys.argv) > 1 else ROOT / "docs/images"
+    folder.mkdir(parents=True, exist_ok=True)
+    for theme in ("dark", "light"):
+        capture(folder, theme, tuple(map(int, sys.argv[2:4])) or (120, 32))
+
+
+if __name__ == "__main__":
+    main()

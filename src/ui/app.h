@@ -1,0 +1,80 @@
+/* What the event loop shares with panes and actions. Used from the main thread only. */
+#pragma once
+
+#include "ui/frame/prompt.h"
+#include "ui/pane.h"
+#include "ui/screen.h"
+#include "ui/term/pen.h"
+#include "ui/theme/settings.h"
+#include "ui/widgets/table.h"
+
+struct pane {
+    const struct pane_type *type;
+    void *state;
+    uint64_t built_revision; /* the browser's, when its rows were made */
+    bool is_built;
+    int tab_start, tab_end; /* columns on screen */
+};
+
+struct message {
+    struct buffer text;
+    enum role role;
+    uint64_t expires_at; /* 0: at the next key */
+};
+
+struct app {
+    const struct screen_request *request;
+    struct settings settings;
+    struct palette palette;
+    struct browser *browser;      /* NULL while a process is being picked */
+    struct session *next_session; /* replaces the browser's once the action returns */
+
+    VEC(struct pane) panes;
+    struct pane *pane;   /* on screen */
+    struct pane *behind; /* the one that a page covers, else the same */
+    struct header *header;
+    struct prompt prompt;
+    struct message message;
+    struct rect body; /* the pane's area */
+    int tabs_row;
+
+    uint64_t last_input_at;
+    uint64_t redraw_at; /* 0: not until something changes */
+    int pending_code;   /* an input to act on next, or 0 */
+    bool quits;
+};
+
+/* Makes every pane's state anew, or frees it. */
+void app_open_panes(struct app *app);
+void app_close_panes(struct app *app);
+
+struct pane *app_pane(const struct app *app, const struct pane_type *type);
+bool app_offers(const struct app *app, const struct pane_type *type);
+void app_show(struct app *app, const struct pane_type *type);
+
+/* Brings the view and the pane's rows up to date with what the user chose. */
+void app_sync(struct app *app);
+
+/* Has the pane on screen rebuilt before it is next used. */
+void app_invalidate(struct app *app);
+
+/* The profile's lock, if there is a profile. */
+void app_lock(struct app *app);
+void app_unlock(struct app *app);
+
+/* Shows a message until the next key. Any but a ROLE_BAD one also goes by itself. */
+void app_say(struct app *app, enum role role, const char *format, ...) PRINTF_LIKE(3);
+
+/* Applies a step and turns to another pane, from which Esc comes back. */
+void app_step_into(struct app *app, struct step step, const struct pane_type *type);
+
+/*
+ * Whether to do now what last took so long. Slow extras wait until the keys pause, so that moving
+ * stays quick; the screen is drawn again then.
+ */
+bool app_can_afford(struct app *app, uint64_t nanoseconds);
+
+void app_sort_next(struct app *app, struct table *table);
+
+/* A pane's `input` for a table: a click on the selected row is Enter. */
+bool app_table_input(struct app *app, struct table *table, struct input input);

@@ -1,0 +1,65 @@
+#include "ui/frame/footer.h"
+
+#include "base/text.h"
+#include "ui/keys/keys.h"
+#include "ui/term/fit.h"
+#include "ui/widgets/page.h"
+
+static void draw_hint(struct pen *pen, const char *label, const char *hint)
+{
+    struct buffer key = {0};
+    buffer_append(&key, label, strcspn(label, " "));
+    if (fit_width(buffer_text(&key)) + fit_width(hint) + 3 <= pen_room(pen)) {
+        pen_printf(pen, ROLE_ACCENT, " %s", buffer_text(&key));
+        pen_printf(pen, ROLE_MUTED, " %s ", hint);
+    }
+    buffer_free(&key);
+}
+
+static void draw_hints(const struct app *app, struct pen *pen, const struct binding *binding)
+{
+    for (; binding && binding->label; binding++)
+        if (binding->hint && (!binding->applies || binding->applies(app)))
+            draw_hint(pen, binding->label, binding->hint);
+}
+
+static void draw_keys(const struct app *app, struct pen pen)
+{
+    struct pen always = pen_take_end(&pen, (int)strlen(" ? help  q quit "));
+    draw_hint(&always, "?", "help");
+    draw_hint(&always, "q", "quit");
+    if (keys_can_go_back(app))
+        draw_hint(&pen, "Esc", "back");
+    draw_hints(app, &pen, app->pane->type->bindings);
+    if (app->pane->type->key && app->browser)
+        for (const struct key_group *group = profile_key_groups; group->title; group++)
+            draw_hints(app, &pen, group->bindings);
+}
+
+static void draw_message(const struct app *app)
+{
+    struct rect body = app->body;
+    struct page page = {0};
+    page_restart(&page, body.width, 0);
+    page_add(&page, app->message.role, NULL, buffer_text(&app->message.text));
+    page_draw(&page, &app->palette, rect_take_bottom(&body, (int)page.lines.count));
+    page_free(&page);
+}
+
+void footer_draw(struct app *app, struct rect area)
+{
+    struct pen pen = pen_at(&app->palette, area, 0);
+    const char *message = buffer_text(&app->message.text);
+    /* A short message takes the footer's place, so that it hides no rows. */
+    bool is_short = !strchr(message, '\n') && fit_width(message) < area.width - 1;
+    if (*message && is_short && !app->prompt.is_open && app->message.role != ROLE_WARNING) {
+        pen_printf(&pen, app->message.role, " %s", message);
+        return;
+    }
+    if (*message)
+        draw_message(app);
+    if (app->prompt.is_open)
+        prompt_draw(&app->prompt, pen);
+    else
+        draw_keys(app, pen);
+}

@@ -1,0 +1,267 @@
+#include "ui/frame/header.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "core/steering.h"
+#include "ui/model/trend.h"
+#include "ui/term/fit.h"
+#include "ui/widgets/figures.h"
+
+struct header {
+    uint64_t revision; /* of the browser, when the next two were made */
+    struct trend activity;
+
+    struct buffer advice;
+
+    bool has_exit_status;
+    int exit_status;
+    uint64_t own_cpu, own_cpu_read_at;
+    double own_cpu_percent; /* negative until known */
+};
+
+struct header *header_new(void)
+{
+    struct header *header = xcalloc(1, sizeof *header);
+    header->own_cpu_percent = -1;
+    return header;
+}
+
+void header_free(struct header *header)
+{
+    if (!header)
+        return;
+    trend_free(&header->activity);
+    buffer_free(&header->advice);
+    free(header);
+}
+
+void header_poll(struct app *app)
+{
+    struct header *header = app->header;
+    if (!app->browser)
+        return;
+    struct source *source = session_source(app->browser->session);
+    header->has_exit_status =
+        source->steering && source->steering->exit_status(source, &header->exit_status);
+    uint64_t now = clock_now();
+    if (now - header->own_cpu_read_at < 2 * NS_PER_SECOND)
+        return;
+    uint64_t used = clock_read(CLOCK_PROCESS_CPUTIME_ID);
+    if (header->own_cpu_read_at)
+        header->own_cpu_percent = percent_of(used - header->own_cpu, now - header->own_cpu_read_at);
+    header->own_cpu = used;
+    header->own_cpu_read_at = now;
+}
+
+static void rebuild(struct header *header, struct browser *browser)
+{
+    header->revision = browser->revision;
+
+    trend_measure(&header->activity, browser, NULL, 0);
+    buffer_truncate(&header->advice, 0);
+    health_monitor_advise(browser->monitor, true, &header->advice);
+}
+
+/* A figure that does not fit whole is left out. */
+static void draw_field(struct pen *pen, const char *before, const char *value, const char *after)
+{
+    if (fit_width(before) + fit_width(value) + fit_width(after) + 2 > pen_room(pen))
+        return;
+    pen_printf(pen, ROLE_MUTED, "  %s", before);
+    pen_text(pen, ROLE_TEXT, value);
+    pen_text(pen, ROLE_MUTED, after);
+}
+
+static void draw_cpu(struct pen *pen, const struct browser *browser)
+{
+    const struct profile_event *event = browser_event(browser);
+    uint64_t span = browser->totals.end - browser->totals.start;
+    double percent = browser_is_live(browser) ? browser->cpu_percent : -1;
+    if (percent < 0 && event && event->weighs_time && span > 100 * NS_PER_MS &&
+        !browser->profile->origin.lacks_times && browser->profile->baseline_event == NO_ID)
+        percent = percent_of(browser->totals.all.weight, span);
+    if (percent >= 0)
+        draw_field(pen, "CPU ", format_count(percent).text, "%");
+}
+
+static void draw_sampling(struct pen *pen, const struct browser *browser)
+{
+    const struct profile_event *event = browser_event(browser);
+    if (!event)
+        return;
+    char rate[48] = "";
+    if (event->attr.freq)
+        snprintf(rate, sizeof rate, " %llu Hz", (unsigned long long)event->attr.sample_freq);
+    else if (event->attr.sample_period > 1)
+        snprintf(rate, sizeof rate, " every %s",
+                 format_count((double)event->attr.sample_period).text);
+    draw_field(pen, "", event->name, rate);
+    if (event->attr.sample_type)
+        draw_field(pen, "", call_graph_name(browser->profile->origin.call_graph), "");
+}
+
+static void draw_run(const struct app *app, struct pen pen)
+{
+    const struct browser *browser = app->browser;
+    const struct header *header = app->header;
+    const struct profile *profile = browser->profile;
+    pen_text(&pen, ROLE_ACCENT, " ptop  ");
+    pen_take_end(&pen, 1);
+    uint64_t since = MAX(browser->started_at, browser->zeroed_at);
+    uint64_t until = browser->ended_at ? browser->ended_at : clock_now();
+    if (profile->origin.is_live)
+        pen_right(&pen, ROLE_TEXT, " %s", format_clock(until - MIN(since, until)).text);
+    else if (!profile->origin.lacks_times && profile->baseline_event == NO_ID)
+        pen_right(&pen, ROLE_TEXT, " %s",
+                  format_duration(profile->last_time - profile->first_time).text);
+
+    struct pen title = pen;
+    title.end = MIN(pen.end, pen.x + MAX(18, pen_room(&pen) - 56));
+    pen_name(&title, ROLE_STRONG, profile->origin.title ? profile->origin.title : "", NULL);
+    pen.x = title.x;
+    if (browser->threads.count)
+        draw_field(&pen, "", format_count((double)browser->threads.count).text,
+                   browser->threads.count == 1 ? " thread" : " threads");
+    draw_cpu(&pen, browser);
+    draw_sampling(&pen, browser);
+    if (header->activity.weights.count && pen_room(&pen) > TREND_SLOTS) {
+        struct pen graph = pen_take_end(&pen, TREND_SLOTS);
+        pen_trend(&graph, ROLE_COOL, header->activity.weights.items, TREND_SLOTS, 0);
+    }
+}
+
+static void draw_health(const struct app *app, struct pen pen)
+{
+    const struct browser *browser = app->browser;
+    const struct header *header = app->header;
+    struct buffer line = {0};
+    health_describe(&browser->health, &line);
+    pen_printf(&pen, header->advice.size ? ROLE_WARNING : ROLE_GOOD, " %s", buffer_text(&line));
+    buffer_free(&line);
+    const struct profile_event *event = browser_event(browser);
+    if (event && !event->lacks_sample_counts)
+        draw_field(&pen, " ", format_count((double)browser->totals.all.samples).text, " samples");
+    if (browser_is_live(browser) && header->own_cpu_percent >= 0) {
+        char percent[32];
+        snprintf(percent, sizeof percent, "%.1f%%", header->own_cpu_percent);
+        draw_field(&pen, " ptop ", percent, " CPU");
+    }
+}
+
+static void draw_advice(const struct app *app, struct pen pen)
+{
+    const char *advice = buffer_text(&app->header->advice);
+    pen_right(&pen, ROLE_MUTED, " i details ");
+    char *first = xstrndup(advice, strcspn(advice, "\n"));
+    size_t size = fit_prefix(first, pen_room(&pen) - 4);
+    pen_printf(&pen, ROLE_WARNING, " ! %.*s%s", (int)size, first, first[size] ? "…" : "");
+    free(first);
+}
+
+static void draw_progress(const struct session_status *status, struct pen *pen)
+{
+    if (!status->bytes_total) {
+        pen_right(pen, ROLE_WARNING, "loading %sB", format_count((double)status->bytes_done).text);
+        return;
+    }
+    double percent = percent_of(MIN(status->bytes_done, status->bytes_total), status->bytes_total);
+    pen_right(pen, ROLE_WARNING, " loading %d%%", (int)percent);
+    struct pen bar = pen_take_end(pen, 10), done = bar;
+    pen_repeat(&bar, ROLE_RULE, "░");
+    pen_bar(&done, ROLE_WARNING, percent / 100);
+}
+
+static void draw_state(const struct app *app, struct pen pen)
+{
+    const struct browser *browser = app->browser;
+    uint64_t window = view_options(browser->view)->span.window;
+    pen_take_end(&pen, 1);
+    if (browser->is_frozen)
+        pen_right(&pen, ROLE_MATCH, " frozen ");
+    else if (browser_is_live(browser) && window)
+        pen_right(&pen, ROLE_GOOD, "● live, last %s", format_duration(window).text);
+    else if (browser_is_live(browser))
+        pen_right(&pen, ROLE_GOOD, "● live");
+    else if (browser_is_running(browser))
+        draw_progress(&browser->status, &pen);
+    else if (browser->status.phase != SESSION_DONE)
+        pen_right(&pen, ROLE_WARNING, "reading names…");
+    else if (app->header->has_exit_status)
+        pen_right(&pen, app->header->exit_status ? ROLE_BAD : ROLE_MUTED, "exited, status %d",
+                  app->header->exit_status);
+    else if (browser->profile->origin.is_stream)
+        pen_right(&pen, ROLE_MUTED, "ended");
+}
+
+static void draw_tabs(struct app *app, struct pen pen)
+{
+    bool is_narrow = pen_room(&pen) < 64;
+    app->tabs_row = pen_room(&pen) ? pen.y : -1;
+    vec_for_each (pane, &app->panes) {
+        const struct pane_type *type = pane->type;
+        pane->tab_start = pen.x;
+        if (pane == app->pane && type->key) {
+            pen_printf(&pen, ROLE_TAB, " %c %s ", type->key, type->title);
+        } else if (pane == app->pane) {
+            pen_printf(&pen, ROLE_TAB, " %s ", type->title);
+        } else if (type->key && app_offers(app, type)) {
+            pen_printf(&pen, ROLE_ACCENT, " %c ", type->key);
+            if (!is_narrow)
+                pen_printf(&pen, ROLE_MUTED, "%s ", type->title);
+        }
+        pane->tab_end = pen.x;
+    }
+    draw_state(app, pen);
+}
+
+/* The latest steps matter most, so the earliest are left out first. */
+static void draw_breadcrumb(const struct browser *browser, struct pen pen)
+{
+    enum { LONGEST_NAME = 30 };
+    const struct step *steps = browser->steps.list.items;
+    size_t count = browser->steps.list.count, first = count;
+    if (browser->totals.shown.weight != browser->totals.all.weight)
+        pen_right(&pen, ROLE_STRONG, " %.1f%% of all ",
+                  percent_of(browser->totals.shown.weight, browser->totals.all.weight));
+    for (int room = pen_room(&pen) - 4; first > 0; first--) {
+        const struct step *step = &steps[first - 1];
+        room -= 3 + fit_width(step_verb(step)) + MIN(LONGEST_NAME, fit_width(step->name));
+        if (room < 0 && first < count)
+            break;
+    }
+    pen_text(&pen, ROLE_MUTED, first ? " …" : " all");
+    for (size_t i = first; i < count; i++) {
+        pen_text(&pen, ROLE_ACCENT, " › ");
+        pen_text(&pen, ROLE_TEXT, step_verb(&steps[i]));
+        struct pen name = pen;
+        name.end = MIN(pen.end, pen.x + LONGEST_NAME);
+        pen_name(&name, ROLE_STRONG, steps[i].name, NULL);
+        pen.x = name.x;
+    }
+}
+
+static struct pen take_line(const struct app *app, struct rect *area, bool is_wanted)
+{
+    return pen_at(&app->palette, rect_take_top(area, is_wanted), 0);
+}
+
+void header_draw(struct app *app, struct rect *area)
+{
+    struct browser *browser = app->browser;
+    int height = area->height;
+    if (!browser) {
+        struct pen pen = take_line(app, area, height >= 4);
+        pen_text(&pen, ROLE_ACCENT, " ptop  ");
+        pen_text(&pen, ROLE_STRONG, "Pick a process or a recording");
+        return;
+    }
+    if (app->header->revision != browser->revision)
+        rebuild(app->header, browser);
+    draw_run(app, take_line(app, area, height >= 6));
+    draw_health(app, take_line(app, area, height >= 9));
+    draw_advice(app, take_line(app, area, height >= 16 && app->header->advice.size));
+    draw_tabs(app, take_line(app, area, height >= 4));
+    draw_breadcrumb(browser, take_line(app, area, height >= 7 && browser->steps.list.count));
+}

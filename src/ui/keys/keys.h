@@ -1,0 +1,22 @@
+/* The keys that work in every pane, and what an input does. */
+#pragma once
+
+#include "ui/app.h"
+
+/* These need a profile. */
+extern const struct binding shaping_bindings[], run_bindings[], file_bindings[];
+extern const struct key_group {
+    const char *title; /* NULL ends the list */
+    const struct binding *bindings;
+} profile_key_groups[];
+
+extern const struct binding general_bindings[];
+
+/* Offers it to the prompt, the pane, its bindings and the others, in turn. Without the lock. */
+void keys_dispatch(struct app *app, struct input input);
+
+/* Whether Esc has a page to leave or a step to undo. */
+bool keys_can_go_back(const struct app *app);
+
+/* The action of `o`, which the picker offers too. */
+void files_ask_to_open(struct app *app, void *state);

@@ -1,0 +1,100 @@
+/* The keys that steer the run: what is sampled, and which samples are counted. */
+#include "core/steering.h"
+#include "ui/keys/keys.h"
+#include "ui/widgets/figures.h"
+
+static bool is_live(const struct app *app)
+{
+    return browser_is_live(app->browser);
+}
+
+static bool can_steer(const struct app *app)
+{
+    return is_live(app) && session_source(app->browser->session)->steering;
+}
+
+static bool can_freeze(const struct app *app)
+{
+    return browser_is_running(app->browser) || app->browser->is_frozen;
+}
+
+static bool has_other_events(const struct app *app)
+{
+    const struct profile *profile = app->browser->profile;
+    return profile->events.count > 1 && profile->baseline_event == NO_ID;
+}
+
+static void next_call_graph(struct app *app, void *state)
+{
+    enum { MODES = CALL_GRAPH_NONE };
+    struct source *source = session_source(app->browser->session);
+    app_lock(app);
+    enum call_graph current = app->browser->profile->origin.call_graph;
+    app_unlock(app);
+    struct buffer skipped = {0};
+    enum call_graph mode = current;
+    for (int tries = 0; tries < MODES; tries++) {
+        struct error error;
+        mode = mode + 1 < MODES ? mode + 1 : 0;
+        if (mode == current || source->steering->set_call_graph(source, mode, &error))
+            break;
+        buffer_printf(&skipped, "\nSkipped %s: %s", call_graph_name(mode), error.text);
+        if (tries == MODES - 1)
+            mode = current;
+    }
+    app_say(app, skipped.size ? ROLE_WARNING : ROLE_TEXT, "Call graphs: %s%s",
+            call_graph_name(mode), buffer_text(&skipped));
+    buffer_free(&skipped);
+}
+
+static void freeze(struct app *app, void *state)
+{
+    app->browser->is_frozen = !app->browser->is_frozen;
+}
+
+static void zero(struct app *app, void *state)
+{
+    browser_zero(app->browser);
+}
+
+static void toggle_window(struct app *app, void *state)
+{
+    struct browser *browser = app->browser;
+    browser->window = browser->window ? 0 : app->settings.window;
+    browser_changed(browser);
+    if (browser->window)
+        app_say(app, ROLE_TEXT, "Counting the last %s.", format_duration(browser->window).text);
+    else
+        app_say(app, ROLE_TEXT, "Counting since the start.");
+}
+
+static void next_event(struct app *app, void *state)
+{
+    struct browser *browser = app->browser;
+    size_t count = browser->profile->events.count;
+    browser->event = (event_id)((view_options(browser->view)->event + 1) % count);
+    steps_remove(&browser->steps, STEP_BASELINE);
+    browser_changed(browser);
+    app_say(app, ROLE_TEXT, "Event %u of %zu: %s", browser->event + 1, count,
+            browser->profile->events.items[browser->event].name);
+}
+
+const struct binding run_bindings[] = {
+    {{INPUT_TAB}, "Tab", "event", "next event", next_event, has_other_events},
+    {{'g'},
+     "g",
+     "call graph",
+     "next call-graph mode: dwarf, fp, lbr",
+     next_call_graph,
+     can_steer,
+     true},
+    {{'f', ' '}, "f Space", "freeze", "freeze the display; sampling goes on", freeze, can_freeze},
+    {{'l'},
+     "l",
+     "window",
+     "count the last few seconds, or since the start",
+     toggle_window,
+     is_live},
+    {{'z'}, "z", "zero", "zero the counts", zero, is_live},
+    {.label = NULL},
+};

@@ -1,0 +1,246 @@
+/* The keys that filter the stacks and shape the tree. Each is a step that Esc undoes. */
+#include "ui/keys/shaping.h"
+
+#include "base/alloc.h"
+#include "ui/keys/keys.h"
+
+#include <stdio.h>
+
+static struct selection selection_of(const struct app *app)
+{
+    const struct pane *pane = app->pane;
+    return pane->type->selection ? pane->type->selection(app, pane->state)
+                                 : (struct selection){NO_ID};
+}
+
+/* NULL, having said so, if none is selected. */
+static const struct function *selected_function(struct app *app)
+{
+    function_id function = selection_of(app).function;
+    if (function != NO_ID)
+        return profile_function(app->browser->profile, function);
+    app_say(app, ROLE_MUTED, "Select a function first, in pane 1, 2 or 3.");
+    return NULL;
+}
+
+static const char *selected_object(struct app *app)
+{
+    const struct function *function = selected_function(app);
+    if (function && !*function->object)
+        app_say(app, ROLE_MUTED, "This profile does not say which library that is in.");
+    return function && *function->object ? function->object : NULL;
+}
+
+/* A second press of its key takes a step back. */
+static bool undo(struct app *app, enum step_kind kind)
+{
+    bool is_applied = steps_find(&app->browser->steps, kind) != NULL;
+    if (is_applied && kind > STEP_ZOOM)
+        steps_remove(&app->browser->steps, STEP_ZOOM);
+    steps_remove(&app->browser->steps, kind);
+    browser_changed(app->browser);
+    return is_applied;
+}
+
+static void set_filter(struct app *app, const char *text)
+{
+    undo(app, STEP_TEXT);
+    if (*text)
+        browser_push(app->browser, (struct step){STEP_TEXT, text});
+}
+
+static void ask_for_filter(struct app *app, void *state)
+{
+    static const struct prompt_type prompt = {"Filter:", "Enter keeps it, Esc clears it",
+                                              set_filter};
+    const struct step *current = steps_find(&app->browser->steps, STEP_TEXT);
+    prompt_open(&app->prompt, &prompt, current ? current->text : "");
+}
+
+struct thread_search {
+    function_id function;
+    uint64_t *weights; /* by thread */
+};
+
+static void weigh_stack(void *context, const struct view_stack *stack)
+{
+    struct thread_search *search = context;
+    for (size_t i = 0; i < stack->count; i++) {
+        if (stack->functions[i] == search->function || search->function == NO_ID) {
+            search->weights[stack->thread] += stack->tally.weight;
+            return;
+        }
+    }
+}
+
+static struct selection busiest_thread_in(const struct browser *browser, function_id function)
+{
+    const struct profile *profile = browser->profile;
+    struct thread_search search = {function, xcalloc(profile->threads.count + 1, sizeof(uint64_t))};
+    view_each_stack(browser->view, weigh_stack, &search);
+    struct selection busiest = {function};
+    uint64_t most = 0;
+    for (thread_id id = 0; id < profile->threads.count; id++) {
+        if (search.weights[id] > most) {
+            most = search.weights[id];
+            busiest.tid = profile->threads.items[id].tid;
+            busiest.thread_name = profile->threads.items[id].name;
+        }
+    }
+    free(search.weights);
+    return busiest;
+}
+
+void shaping_zoom_to_thread(struct app *app, struct selection thread, const struct pane_type *pane)
+{
+    char tid[16];
+    snprintf(tid, sizeof tid, "%d", thread.tid);
+    char *name = xasprintf("%s %s", thread.thread_name, tid);
+    app_step_into(app, (struct step){STEP_TIDS, tid, name}, pane);
+    free(name);
+}
+
+static void zoom_to_thread(struct app *app, void *state)
+{
+    struct selection selection = selection_of(app);
+    if (undo(app, STEP_TIDS))
+        return;
+    if (!selection.thread_name)
+        selection = busiest_thread_in(app->browser, selection.function);
+    if (selection.thread_name)
+        shaping_zoom_to_thread(app, selection, app->pane->type);
+}
+
+static void zoom_to_object(struct app *app, void *state)
+{
+    const char *object = undo(app, STEP_OBJECTS) ? NULL : selected_object(app);
+    if (object)
+        browser_push(app->browser, (struct step){STEP_OBJECTS, object});
+}
+
+static void zoom_to_kernel(struct app *app, void *state)
+{
+    if (!undo(app, STEP_KERNEL))
+        browser_push(app->browser, (struct step){STEP_KERNEL});
+}
+
+void shaping_centre(struct app *app, void *state)
+{
+    const struct function *function = selected_function(app);
+    const struct pane_type *pane = app->pane->type == &flame_pane ? &flame_pane : &tree_pane;
+    if (function)
+        app_step_into(
+            app, (struct step){STEP_CENTRE, function->name, .function = selection_of(app).function},
+            pane);
+}
+
+static void hide_function(struct app *app, void *state)
+{
+    const struct function *function = selected_function(app);
+    if (function)
+        browser_push(app->browser, (struct step){STEP_HIDE_FUNCTION, function->name,
+                                                 .function = selection_of(app).function});
+}
+
+static void hide_object(struct app *app, void *state)
+{
+    const char *object = selected_object(app);
+    if (object)
+        browser_push(app->browser, (struct step){STEP_HIDE_OBJECT, object});
+}
+
+static void collapse_recursion(struct app *app, void *state)
+{
+    if (!undo(app, STEP_COLLAPSE))
+        browser_push(app->browser, (struct step){STEP_COLLAPSE});
+}
+
+static void next_grouping(struct app *app, void *state)
+{
+    static const char *const names[] = {
+        [VIEW_GROUP_PROCESS] = "process",         [VIEW_GROUP_THREAD] = "thread",
+        [VIEW_GROUP_THREAD_NAME] = "thread name", [VIEW_GROUP_OBJECT] = "library",
+        [VIEW_GROUP_FILE] = "source file",
+    };
+    enum view_group group = view_options(app->browser->view)->shape.group + 1;
+    if (group < VIEW_GROUP_OBJECT && app->browser->profile->origin.lacks_threads)
+        group = VIEW_GROUP_OBJECT;
+    undo(app, STEP_GROUP);
+    if (group < ARRAY_COUNT(names))
+        browser_push(app->browser, (struct step){STEP_GROUP, names[group], .group = group});
+}
+
+static void reverse(struct app *app, void *state)
+{
+    app->browser->is_inverted = !app->browser->is_inverted;
+    undo(app, STEP_ZOOM);
+}
+
+static void toggle_inlined(struct app *app, void *state)
+{
+    struct browser *browser = app->browser;
+    browser->hides_inlined = !browser->hides_inlined;
+    undo(app, STEP_ZOOM);
+    app_say(app, ROLE_TEXT,
+            browser->hides_inlined ? "Inlined functions count as their callers."
+                                   : "Inlined functions have their own frames.");
+}
+
+static void take_baseline(struct app *app, void *state)
+{
+    struct browser *browser = app->browser;
+    if (tally_is_empty(browser->totals.all)) {
+        app_say(app, ROLE_MUTED, "There are no samples to take as a baseline.");
+        return;
+    }
+    browser_take_baseline(browser);
+    app_say(app, ROLE_TEXT,
+            browser_is_live(browser)
+                ? "Baseline taken. Samples from now on are compared with it."
+                : "Baseline taken. Select a range in pane 6 to compare with it.");
+}
+
+static bool has_threads(const struct app *app)
+{
+    return !app->browser->profile->origin.lacks_threads;
+}
+
+static bool reads_inlined(const struct app *app)
+{
+    return !app->browser->profile->options.no_inline;
+}
+
+static bool can_take_baseline(const struct app *app)
+{
+    return app->browser->profile->baseline_event == NO_ID;
+}
+
+const struct binding shaping_bindings[] = {
+    {{'/'}, "/", "filter", "keep only the stacks with a frame that matches", ask_for_filter},
+    {{'r'}, "r", "reverse", "callers or callees", reverse},
+    {{'t'},
+     "t",
+     NULL,
+     "zoom to the selected thread, or the function's busiest",
+     zoom_to_thread,
+     has_threads},
+    {{'d'}, "d", NULL, "zoom to the selected function's library", zoom_to_object},
+    {{'K'}, "K", NULL, "zoom to the kernel", zoom_to_kernel},
+    {{'c'}, "c", NULL, "centre on the function: callers above, callees below", shaping_centre},
+    {{'H'}, "H", NULL, "hide the function", hide_function},
+    {{'L'}, "L", NULL, "hide its library", hide_object},
+    {{'R'}, "R", NULL, "collapse recursion", collapse_recursion},
+    {{'G'},
+     "G",
+     NULL,
+     "group by process, thread, thread name, library, source file",
+     next_grouping},
+    {{'I'}, "I", NULL, "show or merge inlined functions", toggle_inlined, reads_inlined},
+    {{'b'},
+     "b",
+     NULL,
+     "take this view as the baseline of a comparison",
+     take_baseline,
+     can_take_baseline},
+    {.label = NULL},
+};

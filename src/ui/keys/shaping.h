@@ -1,0 +1,9 @@
+/* The steps that panes also take on Enter. */
+#pragma once
+
+#include "ui/app.h"
+
+/* A binding's action: centres on the selected function. */
+void shaping_centre(struct app *app, void *state);
+
+void shaping_zoom_to_thread(struct app *app, struct selection thread, const struct pane_type *pane);

@@ -1,0 +1,64 @@
+#include "ui/model/activity.h"
+
+#include "base/number.h"
+
+void activity_free(struct activity *activity)
+{
+    vec_free(&activity->lanes);
+    vec_free(&activity->cells);
+    u64_map_free(&activity->places);
+    *activity = (struct activity){0};
+}
+
+static struct activity_lane *lane_for(struct activity *activity, const struct thread *thread)
+{
+    uint64_t *place = u64_map_insert(&activity->places, (uint32_t)thread->tid);
+    if (!*place) {
+        vec_push(&activity->lanes, (struct activity_lane){(uint32_t)thread->tid,
+                                                          .first_cell = activity->cells.count});
+        vec_extend(&activity->cells, activity->cells.count + activity->slots, 0);
+        *place = activity->lanes.count;
+    }
+    return &activity->lanes.items[*place - 1];
+}
+
+void activity_measure(struct activity *activity, const struct browser *browser, uint64_t start,
+                      uint64_t slot, size_t slots)
+{
+    const struct profile *profile = browser->profile;
+    const struct sample_log *log = &profile->log;
+    if (activity->start != start || activity->slot != slot || activity->slots != slots ||
+        activity->options_revision != browser->options_revision ||
+        activity->epoch != profile->totals_epoch) {
+        activity_free(activity);
+        *activity = (struct activity){.start = start,
+                                      .slot = slot,
+                                      .slots = slots,
+                                      .scanned = sample_log_find_time(log, start),
+                                      .options_revision = browser->options_revision,
+                                      .epoch = profile->totals_epoch};
+        vec_extend(&activity->cells, slots, 0);
+    }
+    uint64_t position = MAX(activity->scanned, log->begin);
+    for (; position < log->published; position++) {
+        const struct sample *sample = sample_log_at(log, position);
+        uint64_t cell = (sample->time - start) / slot;
+        if (sample->time < start || cell >= slots ||
+            !view_accepts_bucket(browser->view, sample->bucket))
+            continue;
+        const struct thread *thread =
+            &profile->threads.items[profile->buckets.items[sample->bucket].thread];
+        struct activity_lane *lane = lane_for(activity, thread);
+        lane->name = thread->name;
+        lane->total += sample->weight;
+        activity->cells.items[lane->first_cell + cell] += sample->weight;
+        activity->cells.items[cell] += sample->weight;
+    }
+    activity->scanned = position;
+}
+
+const uint64_t *activity_lane(const struct activity *activity, pid_t tid)
+{
+    const uint64_t *place = u64_map_find(&activity->places, (uint32_t)tid);
+    return place ? &activity->cells.items[activity->lanes.items[*place - 1].first_cell] : NULL;
+}

@@ -1,0 +1,249 @@
+#include "ui/model/browser.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/number.h"
+#include "core/compaction.h"
+#include "core/steering.h"
+
+#include <string.h>
+
+struct browser *browser_new(struct session *session, struct browser_selector selector)
+{
+    struct browser *browser = xmalloc(sizeof *browser);
+    struct profile *profile = session_profile(session);
+    profile_lock(profile);
+    *browser = (struct browser){
+        .session = session,
+        .profile = profile,
+        .monitor = health_monitor_new(profile),
+        .view = view_new(profile),
+        .event = NO_ID,
+        .selector = selector,
+        .selected.event = NO_ID,
+        .is_stale = true,
+        .started_at = clock_now(),
+        .cpu_percent = -1,
+    };
+    profile_unlock(profile);
+    return browser;
+}
+
+static void drop_uncentred(struct browser *browser)
+{
+    if (browser->uncentred)
+        view_free(browser->uncentred);
+    browser->uncentred = NULL;
+}
+
+void browser_free(struct browser *browser)
+{
+    if (!browser)
+        return;
+    profile_lock(browser->profile);
+    drop_uncentred(browser);
+    view_free(browser->view);
+    health_monitor_free(browser->monitor);
+    profile_unlock(browser->profile);
+    session_free(browser->session);
+    steps_free(&browser->steps);
+    vec_free(&browser->threads);
+    buffer_free(&browser->output);
+    free(browser);
+}
+
+static event_id chosen_event(const struct browser *browser)
+{
+    event_id event = browser->event != NO_ID            ? browser->event
+                     : browser->selected.event != NO_ID ? browser->selected.event
+                                                        : profile_default_event(browser->profile);
+    return event == NO_ID ? 0 : event;
+}
+
+void browser_changed(struct browser *browser)
+{
+    browser->is_stale = true;
+}
+
+static void note_figures(struct browser *browser)
+{
+    browser->totals = view_totals(browser->view);
+    thread_weights_measure(&browser->threads, browser->view);
+    browser->revision++;
+}
+
+static bool configure(struct browser *browser, struct view_options *options, struct error *error)
+{
+    if (!view_configure(browser->view, options, error))
+        return false;
+    if (options->shape.centre == VIEW_CENTRE_NONE) {
+        drop_uncentred(browser);
+        return true;
+    }
+    if (!browser->uncentred)
+        browser->uncentred = view_clone(browser->view);
+    options->shape.centre = VIEW_CENTRE_NONE;
+    options->shape.path_length = 0;
+    return view_configure(browser->uncentred, options, error);
+}
+
+bool browser_sync(struct browser *browser, struct error *error)
+{
+    if (!browser->is_stale)
+        return true;
+    browser->is_stale = false;
+    if (!steps_find(&browser->steps, STEP_BASELINE) && browser->profile->baseline_event == NO_ID &&
+        view_has_baseline(browser->view)) {
+        view_drop_baseline(browser->view);
+        drop_uncentred(browser);
+    }
+    struct view_options options = {
+        .event = chosen_event(browser),
+        .span = browser->selected.span,
+        .shape.no_inline = browser->hides_inlined,
+        .inverted = browser->is_inverted,
+    };
+    steps_apply(&browser->steps, &options);
+    if (browser_is_live(browser) && !options.span.end)
+        options.span.window = browser->window;
+    bool is_configured = configure(browser, &options, error);
+    browser->options_revision++;
+    note_figures(browser);
+    return is_configured;
+}
+
+static void take_output(struct browser *browser)
+{
+    enum { KEPT = 128 << 10 };
+    struct source *source = session_source(browser->session);
+    struct buffer *output = &browser->output;
+    size_t before = output->size;
+    browser->has_output = source->steering && source->steering->take_output(source, output);
+    browser->revision += output->size != before;
+    if (output->size > 2 * KEPT) {
+        memmove(output->data, output->data + output->size - KEPT, KEPT);
+        buffer_truncate(output, KEPT);
+    }
+}
+
+/* Over a few seconds, as /proc counts in ticks and the source reads it at its own pace. */
+static void measure_cpu(struct browser *browser)
+{
+    const struct profile_counts *counts = &browser->profile->counts;
+    uint64_t now = clock_now(), used = counts->user_ns + counts->system_ns;
+    if (!counts->has_cpu_time || used < browser->cpu_ns || !browser->cpu_read_at) {
+        browser->cpu_ns = used;
+        browser->cpu_read_at = counts->has_cpu_time ? now : 0;
+    } else if (now - browser->cpu_read_at >= 2 * NS_PER_SECOND) {
+        browser->cpu_percent = percent_of(used - browser->cpu_ns, now - browser->cpu_read_at);
+        browser->cpu_ns = used;
+        browser->cpu_read_at = now;
+    }
+}
+
+/* Percentages of time move until a file is loaded, and its events may be named late. */
+static bool consult_selector(struct browser *browser, struct error *error)
+{
+    if (!browser->selector.select)
+        return true;
+    const struct profile *profile = browser->profile;
+    bool is_last = browser->status.phase >= SESSION_REFINING || profile->origin.is_live;
+    struct view_options options = {.event = NO_ID};
+    bool is_selected =
+        browser->selector.select(browser->selector.context, browser->profile, &options, error);
+    if (is_selected) {
+        browser->is_stale |= options.span.start != browser->selected.span.start ||
+                             options.span.end != browser->selected.span.end;
+        browser->selected = options;
+    }
+    if (is_last)
+        browser->selector.select = NULL;
+    return is_selected || !is_last;
+}
+
+static bool take_in(struct browser *browser, struct error *error)
+{
+    if (!consult_selector(browser, error))
+        return false;
+    browser->is_stale |= chosen_event(browser) != view_options(browser->view)->event;
+    if (!browser_sync(browser, error))
+        return false;
+    if (browser->uncentred)
+        view_update(browser->uncentred);
+    if (view_update(browser->view))
+        note_figures(browser);
+    browser->health = health_monitor_update(browser->monitor);
+    measure_cpu(browser);
+    return true;
+}
+
+bool browser_refresh(struct browser *browser, struct error *error)
+{
+    enum session_phase before = browser->status.phase;
+    browser->status = session_poll(browser->session);
+    if (before == SESSION_RUNNING && !browser_is_running(browser)) {
+        browser->ended_at = clock_now();
+        browser->is_stale |= browser->window != 0;
+    }
+    browser->revision += before != browser->status.phase;
+    take_output(browser);
+    profile_lock(browser->profile);
+    if (profile_compact(browser->profile))
+        note_figures(browser);
+    bool is_fine = browser->is_frozen || take_in(browser, error);
+    profile_unlock(browser->profile);
+    return is_fine;
+}
+
+void browser_push(struct browser *browser, struct step step)
+{
+    steps_push(&browser->steps, step);
+    browser_changed(browser);
+}
+
+void browser_take_baseline(struct browser *browser)
+{
+    view_take_baseline(browser->view);
+    drop_uncentred(browser);
+    /* A live run is then compared with what comes next, not with itself. */
+    uint64_t start = browser_is_live(browser) ? browser->totals.end + 1 : 0;
+    steps_remove(&browser->steps, STEP_RANGE);
+    browser_push(browser, (struct step){STEP_BASELINE, .span.start = start});
+}
+
+void browser_zero(struct browser *browser)
+{
+    profile_zero(browser->profile);
+    steps_remove(&browser->steps, STEP_RANGE);
+    browser->zeroed_at = clock_now();
+    browser->is_frozen = false;
+    browser_changed(browser);
+    take_in(browser, NULL);
+}
+
+const struct profile_event *browser_event(const struct browser *browser)
+{
+    event_id event = view_options(browser->view)->event;
+    return event < browser->profile->events.count ? &browser->profile->events.items[event] : NULL;
+}
+
+double browser_share(const struct browser *browser, struct tally tally)
+{
+    return percent_of(tally.weight, browser->totals.shown.weight);
+}
+
+struct change browser_change(const struct browser *browser, struct tally now, struct tally before)
+{
+    return change_of(now, browser->totals.shown, before, browser->totals.baseline_shown);
+}
+
+bool browser_times(const struct browser *browser, uint64_t *start, uint64_t *end)
+{
+    const struct profile *profile = browser->profile;
+    const struct sample_log *log = &profile->log;
+    if (profile->origin.lacks_times || log->begin >= log->published)
+        return false;
+    *start = log->begin ? sample_log_at(log, log->begin)->time : profile->first_time;
+    *end = MIN(profile->last_time, UINT64_MAX - 1) + 1;
+    return *start < *end;
+}

@@ -1,0 +1,86 @@
+/*
+ * A running session and what the user has chosen to see of it. Every pane and export reads the one
+ * view, so they cannot disagree. Hold the profile's lock, except where a function says otherwise.
+ */
+#pragma once
+
+#include "core/change.h"
+#include "core/health.h"
+#include "core/session.h"
+#include "ui/model/steps.h"
+#include "ui/model/thread_weights.h"
+
+/* The event and times that the command line asked for, which can depend on the profile. */
+struct browser_selector {
+    bool (*select)(void *context, struct profile *profile, struct view_options *options,
+                   struct error *error);
+    void *context;
+};
+
+struct browser {
+    struct session *session;
+    struct profile *profile;
+    struct session_status status;
+    struct health_monitor *monitor;
+    struct health health;
+    struct view *view;
+    struct view *uncentred; /* NULL unless `view` is centred on a function */
+    struct view_totals totals;
+    struct thread_weights threads;
+    uint64_t revision;         /* changes whenever a figure may have */
+    uint64_t options_revision; /* changes with the view's options */
+
+    /* What the user chose. Call browser_changed() after changing one. */
+    struct steps steps;
+    event_id event; /* NO_ID: the selector's, else the default */
+    uint64_t window;
+    bool is_inverted, hides_inlined, is_frozen;
+
+    struct browser_selector selector; /* until it has had its last say */
+    struct view_options selected;
+    bool is_stale;
+    uint64_t started_at, ended_at, zeroed_at; /* by the clock */
+    uint64_t cpu_ns, cpu_read_at;
+    double cpu_percent;   /* of a live target; negative if unknown */
+    struct buffer output; /* a launched command's latest */
+    bool has_output;
+    size_t notices_seen;
+};
+
+/* Both without the lock. The browser takes over the session. */
+struct browser *browser_new(struct session *session, struct browser_selector selector);
+void browser_free(struct browser *browser);
+
+/* Takes in what the session has gained. Without the lock. Fails if the selector finally does. */
+bool browser_refresh(struct browser *browser, struct error *error);
+
+/* Changes take effect at the next browser_sync(), so that a burst of keys costs one recount. */
+void browser_changed(struct browser *browser);
+bool browser_sync(struct browser *browser, struct error *error);
+
+void browser_push(struct browser *browser, struct step step);
+void browser_take_baseline(struct browser *browser);
+void browser_zero(struct browser *browser);
+
+static inline bool browser_is_running(const struct browser *browser)
+{
+    return browser->status.phase == SESSION_RUNNING;
+}
+
+/* Samples keep arriving as they are taken. */
+static inline bool browser_is_live(const struct browser *browser)
+{
+    return browser_is_running(browser) && browser->profile->origin.is_stream;
+}
+
+/* The event in view, or NULL while the profile has none. */
+const struct profile_event *browser_event(const struct browser *browser);
+
+/* A tally as a percentage of what is shown. */
+double browser_share(const struct browser *browser, struct tally tally);
+
+/* How a share differs from the baseline's. */
+struct change browser_change(const struct browser *browser, struct tally now, struct tally before);
+
+/* The times whose samples can still be looked at, the end excluded. False if there are none. */
+bool browser_times(const struct browser *browser, uint64_t *start, uint64_t *end);

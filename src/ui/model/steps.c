@@ -1,0 +1,127 @@
+#include "ui/model/steps.h"
+
+#include "base/alloc.h"
+
+#include <string.h>
+
+#define FILTER(member) offsetof(struct view_filter, member)
+
+static const size_t filter_members[] = {
+    [STEP_TEXT] = FILTER(text),       [STEP_FOCUS] = FILTER(focus), [STEP_IGNORE] = FILTER(ignore),
+    [STEP_COMMS] = FILTER(comms),     [STEP_PIDS] = FILTER(pids),   [STEP_TIDS] = FILTER(tids),
+    [STEP_OBJECTS] = FILTER(objects),
+};
+
+void steps_free(struct steps *steps)
+{
+    vec_free(&steps->list);
+    arena_free(&steps->arena);
+    vec_free(&steps->hidden_functions);
+    buffer_free(&steps->hidden_objects);
+}
+
+void steps_remove(struct steps *steps, enum step_kind kind)
+{
+    size_t kept = 0;
+    vec_for_each (step, &steps->list)
+        if (step->kind != kind)
+            steps->list.items[kept++] = *step;
+    steps->list.count = kept;
+}
+
+void steps_push(struct steps *steps, struct step step)
+{
+    if (step.kind > STEP_ZOOM)
+        steps_remove(steps, STEP_ZOOM);
+    bool piles_up = step.kind == STEP_ZOOM || step.kind == STEP_CENTRE || step.kind == STEP_RANGE ||
+                    step.kind >= STEP_HIDE_FUNCTION;
+    if (!piles_up)
+        steps_remove(steps, step.kind);
+    step.text = arena_strdup(&steps->arena, step.text ? step.text : "");
+    step.name = step.name ? arena_strdup(&steps->arena, step.name) : step.text;
+    if (step.path_length) {
+        size_t size = step.path_length * sizeof *step.path;
+        step.path = memcpy(arena_alloc(&steps->arena, size), step.path, size);
+    }
+    vec_push(&steps->list, step);
+}
+
+void steps_push_filter(struct steps *steps, const struct view_filter *filter)
+{
+    for (enum step_kind kind = 0; kind < ARRAY_COUNT(filter_members); kind++) {
+        const char *text = *(const char *const *)((const char *)filter + filter_members[kind]);
+        if (text && *text)
+            steps_push(steps, (struct step){kind, text});
+    }
+}
+
+const struct step *steps_find(const struct steps *steps, enum step_kind kind)
+{
+    for (size_t i = steps->list.count; i-- > 0;)
+        if (steps->list.items[i].kind == kind)
+            return &steps->list.items[i];
+    return NULL;
+}
+
+static void apply(struct steps *steps, const struct step *step, struct view_options *options)
+{
+    struct view_shape *shape = &options->shape;
+    switch (step->kind) {
+    case STEP_KERNEL:
+        options->filter.kernel_only = true;
+        break;
+    case STEP_BASELINE:
+    case STEP_RANGE:
+        options->span = step->span;
+        break;
+    case STEP_ZOOM:
+        shape->path = step->path;
+        shape->path_length = step->path_length;
+        break;
+    case STEP_CENTRE:
+        shape->centre = options->inverted ? VIEW_CENTRE_CALLERS : VIEW_CENTRE_CALLEES;
+        shape->centre_function = step->function;
+        break;
+    case STEP_GROUP:
+        shape->group = step->group;
+        break;
+    case STEP_COLLAPSE:
+        shape->collapse_recursion = true;
+        break;
+    case STEP_HIDE_FUNCTION:
+        vec_push(&steps->hidden_functions, step->function);
+        break;
+    case STEP_HIDE_OBJECT:
+        buffer_printf(&steps->hidden_objects, "%s%s", steps->hidden_objects.size ? "," : "",
+                      step->text);
+        break;
+    default:
+        *(const char **)((char *)&options->filter + filter_members[step->kind]) = step->text;
+    }
+}
+
+void steps_apply(struct steps *steps, struct view_options *options)
+{
+    steps->hidden_functions.count = 0;
+    buffer_truncate(&steps->hidden_objects, 0);
+    vec_for_each (step, &steps->list)
+        apply(steps, step, options);
+    options->shape.hidden_functions = steps->hidden_functions.items;
+    options->shape.hidden_function_count = steps->hidden_functions.count;
+    options->shape.hidden_objects = buffer_text(&steps->hidden_objects);
+}
+
+const char *step_verb(const struct step *step)
+{
+    static const char *const verbs[] = {
+        [STEP_TEXT] = "filter ",        [STEP_FOCUS] = "focus ",
+        [STEP_IGNORE] = "ignore ",      [STEP_COMMS] = "command ",
+        [STEP_PIDS] = "process ",       [STEP_TIDS] = "thread ",
+        [STEP_OBJECTS] = "in ",         [STEP_KERNEL] = "in the kernel",
+        [STEP_RANGE] = "time ",         [STEP_BASELINE] = "against the baseline",
+        [STEP_ZOOM] = "zoom ",          [STEP_CENTRE] = "centre ",
+        [STEP_GROUP] = "by ",           [STEP_COLLAPSE] = "recursion collapsed",
+        [STEP_HIDE_FUNCTION] = "hide ", [STEP_HIDE_OBJECT] = "hide ",
+    };
+    return verbs[step->kind];
+}

@@ -1,0 +1,60 @@
+/* The filters and shapes that the user has applied, in order, so that each can be undone. */
+#pragma once
+
+#include "base/buffer.h"
+#include "core/view.h"
+
+enum step_kind {
+    STEP_TEXT, /* each of these sets the filter's member of that name to `text` */
+    STEP_FOCUS,
+    STEP_IGNORE,
+    STEP_COMMS,
+    STEP_PIDS,
+    STEP_TIDS,
+    STEP_OBJECTS,
+    STEP_KERNEL,
+    STEP_RANGE,
+    STEP_BASELINE,
+    STEP_ZOOM,   /* to a path of the tree */
+    STEP_CENTRE, /* from here on they change the tree's paths */
+    STEP_GROUP,
+    STEP_COLLAPSE,
+    STEP_HIDE_FUNCTION,
+    STEP_HIDE_OBJECT,
+};
+
+struct step {
+    enum step_kind kind;
+    const char *text;
+    const char *name; /* shown instead of `text` */
+    function_id function;
+    struct view_span span;
+    enum view_group group;
+    const function_id *path;
+    size_t path_length;
+    const struct pane_type *origin; /* the pane that undoing it returns to, or NULL */
+};
+
+/* Zeroed is empty. */
+struct steps {
+    VEC(struct step) list;
+    struct arena arena;
+    VEC(function_id) hidden_functions;
+    struct buffer hidden_objects;
+};
+
+void steps_free(struct steps *steps);
+
+/* Copies the step's text and path. It replaces an earlier step that it makes meaningless. */
+void steps_push(struct steps *steps, struct step step);
+void steps_push_filter(struct steps *steps, const struct view_filter *filter);
+void steps_remove(struct steps *steps, enum step_kind kind);
+
+/* The latest of its kind, or NULL. */
+const struct step *steps_find(const struct steps *steps, enum step_kind kind);
+
+/* The options then point into `steps`, until it next changes. */
+void steps_apply(struct steps *steps, struct view_options *options);
+
+/* The words that go before its name in the breadcrumb. */
+const char *step_verb(const struct step *step);

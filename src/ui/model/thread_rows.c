@@ -1,0 +1,124 @@
+#include "ui/model/thread_rows.h"
+
+#include "base/number.h"
+#include "base/text.h"
+#include "ui/model/activity.h"
+
+void thread_rows_free(struct thread_rows *rows)
+{
+    vec_free(&rows->rows);
+    vec_free(&rows->alive);
+}
+
+void thread_rows_note_poll(struct thread_rows *rows, const struct thread_table *table)
+{
+    __typeof__(rows->alive) alive = {0};
+    size_t old = 0;
+    vec_for_each (stats, &table->threads) {
+        struct thread_row row = {.stats = *stats};
+        while (old < rows->alive.count && rows->alive.items[old].stats.tid < stats->tid)
+            old++;
+        if (old < rows->alive.count && rows->alive.items[old].stats.tid == stats->tid)
+            memcpy(row.trend, rows->alive.items[old].trend + 1,
+                   sizeof row.trend - sizeof *row.trend);
+        double cpu;
+        if (thread_stats_value(stats, THREAD_CPU, &cpu))
+            row.trend[TREND_SLOTS - 1] = (uint64_t)(cpu * 10);
+        vec_push(&alive, row);
+    }
+    vec_free(&rows->alive);
+    rows->alive = alive;
+}
+
+static void add_to(struct thread_row *sum, const struct thread_row *row)
+{
+    if (row->stats.state || row->stats.measures[THREAD_CPU].is_known)
+        thread_stats_add(&sum->stats, &row->stats);
+    tally_add(&sum->tally, row->tally);
+    for (size_t slot = 0; slot < TREND_SLOTS; slot++)
+        sum->trend[slot] += row->trend[slot];
+    sum->members++;
+}
+
+static struct thread_row *row_for(struct thread_rows *rows, struct u64_map *places, uint64_t key)
+{
+    uint64_t *place = u64_map_insert(places, key);
+    if (!*place) {
+        vec_push(&rows->rows, (struct thread_row){key});
+        *place = rows->rows.count;
+    }
+    return &rows->rows.items[*place - 1];
+}
+
+static void add_sampled(struct thread_rows *rows, struct u64_map *places,
+                        const struct browser *browser)
+{
+    struct activity activity = {0};
+    uint64_t start, end;
+    if (!rows->alive.count && trend_times(browser, &start, &end))
+        activity_measure(&activity, browser, start, (end - start) / TREND_SLOTS + 1, TREND_SLOTS);
+    const struct profile_event *event = browser_event(browser);
+    uint64_t span = browser->totals.end - browser->totals.start;
+    vec_for_each (thread, &browser->threads) {
+        struct thread_row *row = row_for(rows, places, (uint32_t)thread->tid);
+        row->tally = thread->tally;
+        if (row->stats.state)
+            continue;
+        row->stats.tid = thread->tid;
+        snprintf(row->stats.name, sizeof row->stats.name, "%s", thread->name);
+        const uint64_t *lane = activity_lane(&activity, thread->tid);
+        if (lane)
+            memcpy(row->trend, lane, sizeof row->trend);
+        if (!rows->alive.count && event && event->weighs_time && span &&
+            !browser->profile->origin.lacks_times)
+            row->stats.measures[THREAD_CPU] =
+                (struct thread_measure){percent_of(thread->tally.weight, span), .is_known = true};
+    }
+    activity_free(&activity);
+}
+
+static void group_pools(struct thread_rows *rows)
+{
+    struct thread_rows pools = {0};
+    struct u64_map places = {0};
+    vec_for_each (row, &rows->rows) {
+        char name[sizeof row->stats.name];
+        thread_pool_name(row->stats.name, name, sizeof name);
+        struct thread_row *pool = row_for(&pools, &places, hash_bytes(name, strlen(name)));
+        memcpy(pool->stats.name, name, sizeof name);
+        add_to(pool, row);
+    }
+    u64_map_free(&places);
+    vec_free(&rows->rows);
+    rows->rows = pools.rows;
+}
+
+void thread_rows_build(struct thread_rows *rows, const struct browser *browser, bool groups_pools)
+{
+    struct u64_map places = {0};
+    rows->rows.count = 0;
+    if (!browser_is_live(browser))
+        rows->alive.count = 0;
+    vec_for_each (thread, &rows->alive) {
+        struct thread_row *row = row_for(rows, &places, (uint32_t)thread->stats.tid);
+        row->stats = thread->stats;
+        memcpy(row->trend, thread->trend, sizeof row->trend);
+    }
+    add_sampled(rows, &places, browser);
+    u64_map_free(&places);
+    rows->total = (struct thread_row){.stats.name = "Total"};
+    vec_for_each (row, &rows->rows)
+        add_to(&rows->total, row);
+    if (groups_pools)
+        group_pools(rows);
+}
+
+void thread_rows_list_pool(const struct browser *browser, const char *pool, struct buffer *tids)
+{
+    vec_for_each (thread, &browser->profile->threads) {
+        char name[sizeof((struct thread_stats *)NULL)->name];
+        thread_pool_name(thread->name, name, sizeof name);
+        if (text_equals(name, pool))
+            buffer_printf(tids, "%s%d", tids->size ? "," : "", thread->tid);
+    }
+}

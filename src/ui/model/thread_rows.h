@@ -1,0 +1,28 @@
+/* The rows of the thread panel: the machine's figures where there are any, and the samples'. */
+#pragma once
+
+#include "core/thread_stats.h"
+#include "ui/model/browser.h"
+#include "ui/model/trend.h"
+
+struct thread_row {
+    uint64_t key;
+    struct thread_stats stats; /* with no state if the thread is gone, or only in a recording */
+    struct tally tally;
+    uint64_t trend[TREND_SLOTS]; /* CPU in tenths of a percent, or else sampled weight */
+    uint32_t members;
+};
+
+/* Zeroed is empty. */
+struct thread_rows {
+    VEC(struct thread_row) rows;
+    struct thread_row total;
+    VEC(struct thread_row) alive; /* as of the last poll, by tid */
+};
+
+void thread_rows_free(struct thread_rows *rows);
+void thread_rows_note_poll(struct thread_rows *rows, const struct thread_table *table);
+void thread_rows_build(struct thread_rows *rows, const struct browser *browser, bool groups_pools);
+
+/* Appends the tids that a row stands for, separated by commas. */
+void thread_rows_list_pool(const struct browser *browser, const char *pool, struct buffer *tids);

@@ -1,0 +1,60 @@
+#include "ui/model/trend.h"
+
+#include "base/clock.h"
+#include "base/number.h"
+
+void trend_free(struct trend *trend)
+{
+    vec_free(&trend->functions);
+    vec_free(&trend->weights);
+}
+
+bool trend_times(const struct browser *browser, uint64_t *start, uint64_t *end)
+{
+    const struct view_span *span = &view_options(browser->view)->span;
+    if (!browser_times(browser, start, end) || browser->profile->baseline_event != NO_ID)
+        return false;
+    if (browser_is_live(browser) && !span->end) {
+        /* Whole seconds, so that a column keeps its height as it moves to the left. */
+        if (browser->is_frozen)
+            *end = browser->totals.end;
+        *end -= *end % NS_PER_SECOND;
+        *start = *end - MIN(*end, TREND_SLOTS * NS_PER_SECOND);
+    } else {
+        *start = MAX(*start, span->start);
+        *end = span->end ? MIN(*end, span->end) : *end;
+    }
+    return *end >= TREND_SLOTS && *start <= *end - TREND_SLOTS;
+}
+
+void trend_measure(struct trend *trend, const struct browser *browser, const function_id *functions,
+                   size_t count)
+{
+    uint64_t began = clock_now(), start, end;
+    trend->functions.count = trend->weights.count = 0;
+    trend->revision = browser->revision;
+    for (size_t i = 0; i < count; i++)
+        vec_push(&trend->functions, functions[i]);
+    if (trend_times(browser, &start, &end)) {
+        vec_extend(&trend->weights, (count + 1) * TREND_SLOTS, 0);
+        view_trends(browser->view, functions, count, start, end, TREND_SLOTS, trend->weights.items);
+    }
+    trend->cost = clock_now() - began;
+}
+
+const uint64_t *trend_of(const struct trend *trend, function_id function)
+{
+    for (size_t i = 0; trend->weights.count && i < trend->functions.count; i++)
+        if (trend->functions.items[i] == function)
+            return &trend->weights.items[i * TREND_SLOTS];
+    return NULL;
+}
+
+uint64_t trend_scale(const struct trend *trend, const uint64_t *slots)
+{
+    const uint64_t *all = &trend->weights.items[trend->functions.count * TREND_SLOTS];
+    uint64_t scale = 0;
+    for (size_t slot = 0; slot < TREND_SLOTS; slot++)
+        scale = MAX(scale, MAX(slots[slot], all[slot] / 5));
+    return scale;
+}

@@ -1,0 +1,180 @@
+/* The pages of text: help, a profile's details and health, and a launched command's output. */
+#include "base/number.h"
+#include "base/text.h"
+#include "formats/weight.h"
+#include "ui/keys/keys.h"
+#include "ui/widgets/figures.h"
+#include "ui/widgets/page.h"
+
+#include <inttypes.h>
+
+static void free_page(void *state)
+{
+    page_free(state);
+}
+
+static void draw(struct app *app, void *state, struct rect area)
+{
+    page_draw(state, &app->palette, area);
+}
+
+static bool take_input(struct app *app, void *state, struct input input)
+{
+    return page_input(state, input);
+}
+
+static bool always(const struct app *app)
+{
+    return true;
+}
+
+static void add_bindings(struct page *page, const char *title, const struct binding *binding)
+{
+    page_add_heading(page, title);
+    for (; binding && binding->label; binding++)
+        page_add(page, ROLE_TEXT, binding->label, binding->help);
+}
+
+static void add_pane_bindings(struct page *page, const struct pane_type *type)
+{
+    char title[64];
+    snprintf(title, sizeof title, type->key ? "%s (key %c)" : "%s", type->title, type->key);
+    add_bindings(page, title, type->bindings);
+}
+
+static void rebuild_help(struct app *app, void *state)
+{
+    struct page *page = state;
+    page_restart(page, app->body.width, 14);
+    add_pane_bindings(page, app->behind->type);
+    add_bindings(page, "Everywhere", general_bindings);
+    if (!app->browser)
+        return;
+    for (const struct key_group *group = profile_key_groups; group->title; group++)
+        add_bindings(page, group->title, group->bindings);
+    for (const struct pane_type *const *type = pane_types; *type; type++)
+        if ((*type)->key && *type != app->behind->type && app_offers(app, *type))
+            add_pane_bindings(page, *type);
+    page_add_heading(page, "Marks");
+    page_add(page, ROLE_TEXT, "(i) (k)", "inlined, kernel; also (j) for JIT and (b) for blocked");
+    page_add(page, ROLE_TEXT, "~", "a change within sampling noise, or an estimated counter");
+    page_add(page, ROLE_TEXT, "[truncated]",
+             "stacks that do not reach their thread's start; i says why");
+}
+
+static void add_health(struct page *page, const struct browser *browser)
+{
+    const struct profile_counts *counts = &browser->profile->counts;
+    struct buffer text = {0};
+    page_add_heading(page, "Health");
+    health_describe(&browser->health, &text);
+    page_add(page, ROLE_TEXT, NULL, buffer_text(&text));
+    buffer_truncate(&text, 0);
+    health_monitor_advise(browser->monitor, true, &text);
+    page_add(page, text.size ? ROLE_WARNING : ROLE_GOOD, NULL,
+             text.size ? text.data : "No shortfall is known.");
+    buffer_free(&text);
+    if (browser->status.failure)
+        page_add(page, ROLE_BAD, NULL, browser->status.failure->text);
+    if (counts->lost || counts->dropped || counts->throttled)
+        page_printf(page, "Lost",
+                    "%" PRIu64 " by the kernel, %" PRIu64 " by ptop; throttled %" PRIu64 " times",
+                    counts->lost, counts->dropped, counts->throttled);
+    if (counts->unknown_records || counts->malformed_records)
+        page_printf(page, "Skipped", "%" PRIu64 " unknown and %" PRIu64 " malformed records",
+                    counts->unknown_records, counts->malformed_records);
+    const char *notice;
+    for (size_t i = 0; (notice = notices_get(browser->profile->notices, i)); i++)
+        page_add(page, ROLE_WARNING, "Notice", notice);
+}
+
+static void add_events(struct page *page, const struct profile *profile)
+{
+    page_add_heading(page, "Events");
+    vec_for_each (event, &profile->events) {
+        struct weight_text weight = weight_format(event->total.weight, event->decimals);
+        if (event->lacks_sample_counts)
+            page_printf(page, NULL, "%s: weight %s", event->name, weight.text);
+        else
+            page_printf(
+                page, NULL, "%s: %" PRIu64 " samples, weight %s", event->name, event->total.samples,
+                event->weighs_time ? format_duration(event->total.weight).text : weight.text);
+    }
+    const struct sample_log *log = &profile->log;
+    if (profile->options.sample_limit)
+        page_printf(page, "Memory",
+                    "The timeline and w hold the latest %" PRIu64
+                    " samples, of at most %zu (%zu MB). Totals outlive them.",
+                    log->end - log->begin, profile->options.sample_limit,
+                    profile->options.sample_limit * sizeof(struct sample) >> 20);
+}
+
+static void rebuild_details(struct app *app, void *state)
+{
+    struct page *page = state;
+    const struct profile *profile = app->browser->profile;
+    page_restart(page, app->body.width, 20);
+    add_health(page, app->browser);
+    add_events(page, profile);
+    page_add_heading(page, "Origin");
+    page_add(page, ROLE_TEXT, "source", profile->origin.title ? profile->origin.title : "");
+    vec_for_each (fact, &profile->origin.facts)
+        page_add(page, ROLE_TEXT, fact->name, fact->value);
+    bool has_heading = false;
+    vec_for_each (module, &profile->modules) {
+        if (!(*module)->naming_problem)
+            continue;
+        if (!has_heading)
+            page_add_heading(page, "Objects without names");
+        has_heading = true;
+        page_add(page, ROLE_TEXT, (*module)->name, (*module)->naming_problem);
+    }
+}
+
+/* As a terminal would leave it: tabs to their stops, and a carriage return starts the line anew. */
+static void add_output_line(struct page *page, const char *text, size_t size)
+{
+    struct buffer line = {0};
+    for (size_t i = 0; i < size; i++) {
+        if (text[i] == '\t')
+            buffer_printf(&line, "%*s", 8 - (int)(line.size % 8), "");
+        else if (text[i] == '\r' && i + 1 < size)
+            buffer_truncate(&line, 0);
+        else if (!text[i])
+            buffer_append_text(&line, "\\x00");
+        else if (text[i] != '\r')
+            buffer_append_char(&line, text[i]);
+    }
+    page_add(page, ROLE_TEXT, NULL, buffer_text(&line));
+    buffer_free(&line);
+}
+
+static void rebuild_output(struct app *app, void *state)
+{
+    struct page *page = state;
+    const struct buffer *output = &app->browser->output;
+    bool follows = page_is_at_end(page);
+    page_restart(page, app->body.width, 0);
+    for (size_t start = 0, size; start < output->size; start += size + 1) {
+        const char *end = memchr(output->data + start, '\n', output->size - start);
+        size = end ? (size_t)(end - output->data) - start : output->size - start;
+        add_output_line(page, output->data + start, size);
+    }
+    if (!output->size)
+        page_add(page, ROLE_MUTED, NULL, "The command has written nothing.");
+    if (follows)
+        page->top = page->lines.count;
+}
+
+static bool has_output(const struct app *app)
+{
+    return app->browser && app->browser->has_output;
+}
+
+#define PAGE .state_size = sizeof(struct page), .free = free_page, .draw = draw, .input = take_input
+
+const struct pane_type help_page = {"help", "Help", PAGE, .rebuild = rebuild_help,
+                                    .is_available = always};
+const struct pane_type details_page = {"details", "Details", PAGE, .rebuild = rebuild_details};
+const struct pane_type output_page = {"output", "Output", PAGE, .rebuild = rebuild_output,
+                                      .is_available = has_output};

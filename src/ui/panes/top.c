@@ -1,0 +1,265 @@
+/* The functions by weight, with the callers of the selected one and the busiest threads. */
+#include "base/alloc.h"
+#include "base/number.h"
+#include "ui/keys/shaping.h"
+#include "ui/model/ratios.h"
+#include "ui/model/trend.h"
+#include "ui/widgets/figures.h"
+#include "ui/widgets/side_panels.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { CHANGE, SELF, BAR, BEFORE, TOTAL, SAMPLES, TREND, IPC, CACHE, BRANCH, NAME, OBJECT };
+
+static const struct column columns[] = {
+    [CHANGE] = {"Change", 8, .is_sortable = true},
+    [SELF] = {"Self", 6, .is_sortable = true},
+    [BAR] = {"", 9, .needs = 56, .stretch = 1, .is_text = true},
+    [BEFORE] = {"Before", 7, .needs = 64, .is_sortable = true},
+    [TOTAL] = {"Total", 6, .needs = 32, .is_sortable = true},
+    [SAMPLES] = {"Samples", 7, .needs = 110},
+    [TREND] = {"Trend", TREND_SLOTS, .needs = 76, .is_text = true},
+    [IPC] = {"IPC", 5, .needs = 60, .is_sortable = true},
+    [CACHE] = {"Cache", 6, .needs = 76, .is_sortable = true},
+    [BRANCH] = {"Branch", 7, .needs = 76, .is_sortable = true},
+    [NAME] = {"Function", 12, .stretch = 9, .is_text = true, .is_sortable = true},
+    [OBJECT] = {"Object", 11, .needs = 64, .stretch = 1, .is_text = true, .is_sortable = true},
+};
+
+struct row {
+    uint64_t function; /* the list's key */
+    double order;      /* larger goes first */
+    const char *text;  /* to sort by before that, or NULL */
+};
+
+struct top {
+    struct app *app;
+    struct table table;
+    function_rows functions;
+    VEC(struct row) rows;
+    double longest_bar;
+    bool is_comparing;
+    struct trend trend;
+    struct ratios ratios;
+    struct neighbours callers, callees;
+};
+
+static void free_top(void *state)
+{
+    struct top *top = state;
+    vec_free(&top->functions);
+    vec_free(&top->rows);
+    trend_free(&top->trend);
+    ratios_free(&top->ratios);
+    neighbours_free(&top->callers);
+    neighbours_free(&top->callees);
+}
+
+static struct change change_of_row(const struct top *top, const struct figures *figures)
+{
+    const struct browser *browser = top->app->browser;
+    return top->table.sort == TOTAL
+               ? browser_change(browser, figures->total, figures->baseline_total)
+               : browser_change(browser, figures->self, figures->baseline_self);
+}
+
+static double bar_length(const struct top *top, const struct figures *figures)
+{
+    if (top->is_comparing)
+        return fabs(change_of_row(top, figures).points);
+    return browser_share(top->app->browser,
+                         top->table.sort == TOTAL ? figures->total : figures->self);
+}
+
+static struct row make_row(const struct top *top, const struct function_row *source)
+{
+    const struct function *function =
+        profile_function(top->app->browser->profile, source->function);
+    size_t sort = top->table.sort;
+    /* The total breaks ties, which are common among functions with no weight of their own. */
+    double order = bar_length(top, &source->figures) +
+                   1e-9 * browser_share(top->app->browser, source->figures.total);
+    if (sort == BEFORE)
+        order = (double)source->figures.baseline_self.weight;
+    else if (sort == SELF && top->is_comparing)
+        order = (double)source->figures.self.weight;
+    else if (sort >= IPC && sort <= BRANCH)
+        order = ratios_of(&top->ratios, (enum ratio)(sort - IPC), source->function);
+    return (struct row){source->function, order,
+                        sort == NAME     ? function->name
+                        : sort == OBJECT ? function->object
+                                         : NULL};
+}
+
+static int compare_rows(const void *first, const void *second)
+{
+    const struct row *a = first, *b = second;
+    int order = a->text == b->text ? 0 : strcmp(a->text, b->text);
+    order = order ? order : COMPARE(b->order, a->order);
+    return order ? order : COMPARE(a->function, b->function);
+}
+
+static void choose_columns(struct top *top, const struct browser *browser)
+{
+    struct table *table = &top->table;
+    bool is_comparing = view_has_baseline(browser->view), has_ratios = false;
+    if (!table->columns || is_comparing != top->is_comparing)
+        table->sort = is_comparing ? CHANGE : SELF;
+    top->is_comparing = is_comparing;
+    table->columns = columns;
+    table->column_count = ARRAY_COUNT(columns);
+    table->is_hidden[CHANGE] = table->is_hidden[BEFORE] = !is_comparing;
+    for (enum ratio ratio = 0; ratio < RATIO_COUNT; ratio++) {
+        table->is_hidden[IPC + ratio] = !ratios_have(&top->ratios, ratio);
+        has_ratios |= ratios_have(&top->ratios, ratio);
+    }
+    const struct profile_event *event = browser_event(browser);
+    table->is_hidden[SAMPLES] = !event || event->lacks_sample_counts;
+    table->is_hidden[TREND] = browser->profile->origin.lacks_times || is_comparing ||
+                              (has_ratios && top->app->body.width < 110);
+    table->is_hidden[OBJECT] = true;
+}
+
+static void rebuild(struct app *app, void *state)
+{
+    struct top *top = state;
+    const struct browser *browser = app->browser;
+    top->app = app;
+    ratios_update(&top->ratios, browser);
+    choose_columns(top, browser);
+    view_functions(browser->view, &top->functions);
+    top->rows.count = 0;
+    top->longest_bar = 0;
+    vec_for_each (function, &top->functions) {
+        vec_push(&top->rows, make_row(top, function));
+        top->longest_bar = fmax(top->longest_bar, bar_length(top, &function->figures));
+        if (*profile_function(browser->profile, function->function)->object)
+            top->table.is_hidden[OBJECT] = false;
+    }
+    vec_sort(&top->rows, compare_rows);
+    list_adopt(&top->table.list, &top->rows);
+}
+
+static void draw_ratio(struct pen *pen, const struct top *top, enum ratio ratio,
+                       function_id function)
+{
+    double value = ratios_of(&top->ratios, ratio, function);
+    if (value < 0)
+        pen_right(pen, ROLE_MUTED, "-");
+    else if (ratio == RATIO_IPC)
+        pen_right(pen, ROLE_TEXT, "%.2f", value);
+    else
+        pen_right(pen, ROLE_TEXT, "%.1f%%", value);
+}
+
+static void draw_cell(void *context, size_t row, size_t column, struct pen *pen)
+{
+    const struct top *top = context;
+    const struct browser *browser = top->app->browser;
+    function_id function = (function_id)top->rows.items[row].function;
+    struct figures figures = view_function(browser->view, function);
+    double length = bar_length(top, &figures);
+    const uint64_t *trend = column == TREND ? trend_of(&top->trend, function) : NULL;
+    if (column == CHANGE)
+        draw_change(pen, change_of_row(top, &figures));
+    else if (column == SELF || column == TOTAL)
+        draw_percent(pen, browser_share(browser, column == SELF ? figures.self : figures.total));
+    else if (column == BEFORE)
+        draw_percent(
+            pen, percent_of(figures.baseline_self.weight, browser->totals.baseline_shown.weight));
+    else if (column == BAR && top->is_comparing)
+        draw_change_bar(pen, change_of_row(top, &figures), top->longest_bar);
+    else if (column == BAR && length > 0)
+        pen_bar(pen, heat_role(length), length / top->longest_bar);
+    else if (column == SAMPLES)
+        pen_right(pen, ROLE_MUTED, "%s", format_count((double)figures.self.samples).text);
+    else if (trend)
+        pen_trend(pen, ROLE_KERNEL, trend, TREND_SLOTS, trend_scale(&top->trend, trend));
+    else if (column >= IPC && column <= BRANCH)
+        draw_ratio(pen, top, (enum ratio)(column - IPC), function);
+    else if (column == NAME)
+        draw_function(pen, browser, function);
+    else if (column == OBJECT)
+        draw_object(pen, browser, function);
+}
+
+/* A page either side is measured too, so that scrolling seldom needs another pass. */
+static void measure_trends(struct top *top, int height)
+{
+    struct list *list = &top->table.list;
+    size_t shown = list_fit(list, height);
+    bool is_stale = top->trend.revision != top->app->browser->revision;
+    for (size_t i = 0; i < shown && top->trend.weights.count; i++)
+        is_stale |= !trend_of(&top->trend, (function_id)top->rows.items[list->top + i].function);
+    if (!is_stale || top->table.is_hidden[TREND] || !app_can_afford(top->app, top->trend.cost))
+        return;
+    VEC(function_id) functions = {0};
+    size_t end = MIN(list->count, list->top + 2 * shown);
+    for (size_t row = list->top - MIN(list->top, shown); row < end; row++)
+        vec_push(&functions, (function_id)top->rows.items[row].function);
+    trend_measure(&top->trend, top->app->browser, functions.items, functions.count);
+    vec_free(&functions);
+}
+
+static struct selection selection(const struct app *app, const void *state)
+{
+    const struct row *row = list_selected(&((const struct top *)state)->table.list);
+    return (struct selection){row ? (function_id)row->function : NO_ID};
+}
+
+/* A narrow terminal has room for one side only, which `r` then chooses. */
+static void draw_panels(struct top *top, struct rect area)
+{
+    struct app *app = top->app;
+    const struct browser *browser = app->browser;
+    struct view *view = browser->uncentred ? browser->uncentred : browser->view;
+    function_id function = selection(app, top).function;
+    if (browser->threads.count > 1 && area.width >= 76)
+        busiest_threads_draw(app, rect_take_right(&area, MIN(44, area.width * 2 / 5)));
+    bool has_both = area.width >= 84;
+    if (has_both || browser->is_inverted)
+        neighbours_draw(&top->callees, app, view, function, NEIGHBOURS_CALLEES,
+                        rect_take_right(&area, has_both ? area.width / 2 : area.width));
+    neighbours_draw(&top->callers, app, view, function, NEIGHBOURS_CALLERS, area);
+}
+
+static void draw(struct app *app, void *state, struct rect area)
+{
+    struct top *top = state;
+    if (top->rows.count && area.height >= 14)
+        draw_panels(top, rect_take_bottom(&area, MIN(10, area.height / 4 + 1)));
+    measure_trends(top, MAX(1, area.height - 1));
+    table_draw(&top->table, &app->palette, area, draw_cell, top);
+    if (!top->rows.count)
+        draw_emptiness(app->browser, &app->palette, area);
+}
+
+static bool take_input(struct app *app, void *state, struct input input)
+{
+    return app_table_input(app, &((struct top *)state)->table, input);
+}
+
+static void sort_next(struct app *app, void *state)
+{
+    app_sort_next(app, &((struct top *)state)->table);
+}
+
+static const struct binding bindings[] = {
+    {{INPUT_ENTER}, "Enter", "open", "open the function's callers and callees", shaping_centre},
+    {{'s'}, "s", NULL, "sort by the next column; a click on a title does too", sort_next},
+    {.label = NULL},
+};
+
+const struct pane_type top_pane = {
+    "top",
+    "Top",
+    '1',
+    sizeof(struct top),
+    bindings,
+    .free = free_top,
+    .rebuild = rebuild,
+    .draw = draw,
+    .input = take_input,
+    .selection = selection,
+};

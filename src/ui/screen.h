@@ -1,0 +1,27 @@
+/* The screen: one event loop over keys, signals and new samples. */
+#pragma once
+
+#include "core/thread_stats.h"
+#include "ui/model/browser.h"
+
+/* What the screen needs from the machine. All are called without the profile's lock. */
+struct screen_host {
+    void *context;
+    struct session *(*attach)(void *context, pid_t pid, struct error *error); /* 0: every CPU */
+    struct session *(*open)(void *context, const char *path, struct error *error);
+    bool (*may_profile)(void *context, pid_t pid);
+    struct thread_monitor *(*watch_threads)(void *context); /* of the live session's target */
+};
+
+struct screen_request {
+    const struct screen_host *host;
+    struct session *session; /* taken over; with NULL the user picks a process */
+    struct browser_selector selector;
+    struct view_filter filter;
+    bool is_inverted, hides_inlined;
+    const char *pane, *theme;      /* NULL: the user's own */
+    struct notices *parting_words; /* gets what should still be readable once the screen is gone */
+};
+
+/* Returns when the user quits. */
+bool screen_run(const struct screen_request *request, struct error *error);

@@ -1,0 +1,161 @@
+#include "ui/widgets/figures.h"
+
+#include "base/clock.h"
+#include "base/number.h"
+#include "ui/term/fit.h"
+
+#include <math.h>
+#include <stdio.h>
+
+struct short_text format_count(double count)
+{
+    const char *suffix = "kMGTPE";
+    struct short_text out;
+    if (count < 9999.5) {
+        snprintf(out.text, sizeof out.text, "%.0f", count);
+        return out;
+    }
+    for (count /= 1000; count >= 999.5 && suffix[1]; suffix++)
+        count /= 1000;
+    snprintf(out.text, sizeof out.text, "%.*f%c", count < 99.95, count, *suffix);
+    return out;
+}
+
+struct short_text format_duration(uint64_t nanoseconds)
+{
+    static const char *const units[] = {"ns", "us", "ms", "s"};
+    double value = (double)nanoseconds;
+    size_t unit = 0;
+    for (; value >= 999.5 && unit < 3; unit++)
+        value /= 1000;
+    struct short_text out;
+    snprintf(out.text, sizeof out.text, value < 999.5 ? "%.3g %s" : "%.0f %s", value, units[unit]);
+    return out;
+}
+
+struct short_text format_clock(uint64_t nanoseconds)
+{
+    unsigned seconds = (unsigned)(nanoseconds / NS_PER_SECOND);
+    struct short_text out;
+    if (seconds < 3600)
+        snprintf(out.text, sizeof out.text, "%02u:%02u", seconds / 60, seconds % 60);
+    else
+        snprintf(out.text, sizeof out.text, "%u:%02u:%02u", seconds / 3600, seconds / 60 % 60,
+                 seconds % 60);
+    return out;
+}
+
+enum role change_role(struct change change)
+{
+    return change.is_noise || fabs(change.points) < 0.05 ? ROLE_MUTED
+           : change.points > 0                           ? ROLE_GREW
+                                                         : ROLE_SHRANK;
+}
+
+enum role function_role(const struct function *function)
+{
+    static const enum role roles[] = {
+        [CODE_PROGRAM] = ROLE_PROGRAM, [CODE_LIBRARY] = ROLE_LIBRARY, [CODE_KERNEL] = ROLE_KERNEL,
+        [CODE_JIT] = ROLE_JIT,         [CODE_BLOCKED] = ROLE_BLOCKED, [CODE_LABEL] = ROLE_LABEL,
+    };
+    return function->is_inlined ? ROLE_INLINED : roles[function->kind];
+}
+
+const char *function_kind_name(const struct function *function)
+{
+    static const char *const names[] = {
+        [CODE_PROGRAM] = "program", [CODE_LIBRARY] = "library", [CODE_KERNEL] = "kernel",
+        [CODE_JIT] = "JIT",         [CODE_BLOCKED] = "blocked", [CODE_LABEL] = "",
+    };
+    return function->is_inlined ? "inlined" : names[function->kind];
+}
+
+enum role heat_role(double percent)
+{
+    return percent >= 20 ? ROLE_HOT : percent >= 5 ? ROLE_WARM : ROLE_COOL;
+}
+
+void draw_percent(struct pen *pen, double percent)
+{
+    if (percent > 0 && percent < 0.05)
+        pen_right(pen, ROLE_MUTED, "<0.1%%");
+    else
+        pen_right(pen,
+                  percent >= 5  ? ROLE_STRONG
+                  : percent > 0 ? ROLE_TEXT
+                                : ROLE_MUTED,
+                  "%.1f%%", percent);
+}
+
+void draw_change(struct pen *pen, struct change change)
+{
+    bool is_nil = fabs(change.points) < 0.05;
+    pen_right(pen, change_role(change), "%s%+.1f%%", change.is_noise && !is_nil ? "~" : "",
+              is_nil ? 0 : change.points);
+}
+
+void draw_change_bar(struct pen *pen, struct change change, double largest)
+{
+    struct pen left = pen_take(pen, (pen_room(pen) - 1) / 2);
+    double fraction = fabs(change.points) / fmax(largest, 0.1);
+    pen_text(pen, ROLE_RULE, "│");
+    struct pen bar = change.points > 0 ? *pen : left;
+    int cells = (int)lround(fraction * pen_room(&left));
+    bar = change.points > 0 ? pen_take(&bar, cells) : pen_take_end(&bar, cells);
+    pen_bar(&bar, change_role(change), 1);
+}
+
+void draw_function(struct pen *pen, const struct browser *browser, function_id id)
+{
+    const struct function *function = profile_function(browser->profile, id);
+    const char *mark = !function->is_inlined ? "" : pen_room(pen) >= 28 ? " (inlined)" : " (i)";
+    struct pen name = *pen;
+    pen_take_end(&name, fit_width(mark));
+    enum role role = function->is_unnamed || function->kind == CODE_LABEL ? ROLE_MUTED
+                     : function->kind == CODE_PROGRAM || function->kind == CODE_LIBRARY
+                         ? ROLE_TEXT
+                         : function_role(function);
+    pen_name(&name, role, function->name, view_options(browser->view)->filter.text);
+    pen->x = name.x;
+    pen_text(pen, ROLE_MUTED, mark);
+}
+
+void draw_object(struct pen *pen, const struct browser *browser, function_id id)
+{
+    struct function function = *profile_function(browser->profile, id);
+    function.is_inlined = false;
+    pen_name(pen, function_role(&function), function.object, NULL);
+}
+
+void draw_rule(struct pen pen, const char *title, const char *name)
+{
+    pen_text(&pen, ROLE_RULE, "── ");
+    pen_printf(&pen, ROLE_MUTED, "%s ", title);
+    if (name) {
+        struct pen room = pen;
+        pen_take_end(&room, 3);
+        pen_name(&room, ROLE_STRONG, name, NULL);
+        pen.x = room.x;
+        pen_text(&pen, ROLE_TEXT, " ");
+    }
+    pen_repeat(&pen, ROLE_RULE, "─");
+}
+
+void draw_centred(const struct palette *palette, struct rect area, const char *text)
+{
+    struct pen pen = pen_at(palette, area, area.height / 2);
+    pen_take(&pen, (area.width - fit_width(text)) / 2);
+    pen_text(&pen, ROLE_MUTED, text);
+}
+
+void draw_emptiness(const struct browser *browser, const struct palette *palette, struct rect area)
+{
+    const char *reason =
+        !tally_is_empty(browser->totals.all) ? "No stack matches. Esc undoes the last step."
+        : browser->is_frozen                 ? "No samples. The display is frozen: f lets it go on."
+        : browser_is_live(browser)           ? "Waiting for samples. An idle target gives none."
+        : browser->status.phase < SESSION_REFINING ? "Loading…"
+        : browser->steps.list.count                ? "No samples here. Esc undoes the last step."
+                                                   : "There are no samples.";
+    draw_centred(palette, area, reason);
+}

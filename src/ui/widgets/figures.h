@@ -1,0 +1,36 @@
+/* Functions and their figures, drawn the same way in every pane. */
+#pragma once
+
+#include "ui/model/browser.h"
+#include "ui/term/pen.h"
+
+struct short_text {
+    char text[32];
+};
+
+struct short_text format_count(double count);            /* 950, 12.3k, 4.1M */
+struct short_text format_duration(uint64_t nanoseconds); /* 250 us, 1.25 s */
+struct short_text format_clock(uint64_t nanoseconds);    /* 00:42, 1:02:03 */
+
+enum role change_role(struct change change);
+
+enum role function_role(const struct function *function);
+const char *function_kind_name(const struct function *function);
+enum role heat_role(double percent);
+
+void draw_percent(struct pen *pen, double percent);
+void draw_change(struct pen *pen, struct change change);
+
+/* A bar to the right for growth and to the left for shrinking. `largest` fills its side. */
+void draw_change_bar(struct pen *pen, struct change change, double largest);
+
+/* Its name, shortened to fit, with the filter's match and a mark if it is inlined. */
+void draw_function(struct pen *pen, const struct browser *browser, function_id function);
+void draw_object(struct pen *pen, const struct browser *browser, function_id function);
+
+/* A rule with a title and, if not NULL, a name in it. */
+void draw_rule(struct pen pen, const char *title, const char *name);
+
+/* Says in the middle of the area why there are no rows. */
+void draw_emptiness(const struct browser *browser, const struct palette *palette, struct rect area);
+void draw_centred(const struct palette *palette, struct rect area, const char *text);

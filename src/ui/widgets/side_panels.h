@@ -1,0 +1,23 @@
+/* The small lists beside a pane's own rows. */
+#pragma once
+
+#include "ui/app.h"
+
+/* The direct callers of a function, or what it calls. Zeroed is empty. */
+struct neighbours {
+    function_rows rows;
+    function_id function;
+    uint64_t total;
+    uint64_t revision, cost;
+};
+
+enum neighbour_side { NEIGHBOURS_CALLERS, NEIGHBOURS_CALLEES };
+
+void neighbours_free(struct neighbours *neighbours);
+
+/* Finds them if they are stale and time allows, and draws them under a rule. */
+void neighbours_draw(struct neighbours *neighbours, struct app *app, struct view *view,
+                     function_id function, enum neighbour_side side, struct rect area);
+
+/* The threads with the most weight in view. */
+void busiest_threads_draw(const struct app *app, struct rect area);

@@ -1,0 +1,102 @@
+"""Drives a program in tmux, on a private socket, as a user at a terminal would."""
+import os
+import re
+import shlex
+import shutil
+import signal
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from harness import PTOP, run, wait_until
+
+# Reports how the command ended and whether it left the terminal's modes as they were.
+WRAPPER = """trap : INT; modes=$(stty -g); {command}; status=$?
+[ "$modes" = "$(stty -g)" ] || echo "MODES CHANGED"; echo "EXIT $status"; exec sleep 600"""
+
+
+class Terminal:
+    """`with Terminal(PTOP, "perf.data") as screen:`. With shell=True the words are not quoted."""
+
+    def __init__(self, *command, size=(80, 24), env=None, shell=False):
+        self.folder = tempfile.mkdtemp(prefix="ptop-tmux-")
+        variables = {"TERM": "tmux-256color", "LC_ALL": "C.UTF-8", **(env or {})}
+        words = " ".join(map(str, command)) if shell else shlex.join(map(str, command))
+        self.tmux("start-server", ";", "set", "-g", "status", "off", ";",
+                  "set", "-s", "escape-time", "0", ";",
+                  "new-session", "-d", "-x", size[0], "-y", size[1], "env",
+                  *(f"{name}={value}" for name, value in variables.items()),
+                  "sh", "-c", WRAPPER.format(command=words))
+        self.shell_pid = int(self.property("pane_pid"))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.close()
+
+    def close(self):
+        self.tmux("kill-server", status=None)
+        with suppress(ProcessLookupError):
+            os.killpg(self.shell_pid, signal.SIGHUP)
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def tmux(self, *arguments, status=0):
+        return run("tmux", "-u", "-f", os.devnull, "-S", f"{self.folder}/socket", *arguments,
+                   status=status, encoding="utf-8").stdout
+
+    def property(self, name):
+        return self.tmux("display-message", "-p", f"#{{{name}}}").strip()
+
+    def text(self, colours=False):
+        return self.tmux("capture-pane", "-p", *(["-e", "-N"] if colours else []))
+
+    def press(self, *keys):
+        """Keys as tmux names them: "q", "Enter", "Escape", "Down", "C-z"."""
+        self.tmux("send-keys", "--", *keys)
+
+    def type(self, text):
+        self.tmux("send-keys", "-l", "--", text)
+
+    def drag(self, start, end):
+        """Presses the left button at one (column, row) and lets go at another."""
+        self.type(f"\x1b[<0;{start[0] + 1};{start[1] + 1}M\x1b[<0;{end[0] + 1};{end[1] + 1}m")
+
+    def click(self, text):
+        """Clicks on the first place that shows this text."""
+        self.wait_for(re.escape(text))
+        place = next((line.index(text), row) for row, line in enumerate(self.text().split("\n"))
+                     if text in line)
+        self.drag(place, place)
+
+    def resize(self, columns, rows):
+        self.tmux("resize-window", "-x", columns, "-y", rows)
+
+    def wait_for(self, pattern, timeout=30):
+        """Waits until the screen matches a regular expression, and returns the match."""
+        return wait_until(lambda: re.search(pattern, self.text(), re.MULTILINE), timeout,
+                          lambda: f"the screen never matched {pattern!r}:\n{self.text()}")
+
+    def wait_for_no(self, pattern, timeout=30):
+        wait_until(lambda: not re.search(pattern, self.text(), re.MULTILINE), timeout,
+                   lambda: f"the screen still matches {pattern!r}:\n{self.text()}")
+
+    def pid(self):
+        """The command's; of a pipeline, the last one's."""
+        children = Path(f"/proc/{self.shell_pid}/task/{self.shell_pid}/children")
+        return int(wait_until(lambda: children.read_text().split())[-1])
+
+    def is_restored(self):
+        return ("MODES CHANGED" not in self.text()
+                and [self.property(name) for name in ("alternate_on", "cursor_flag",
+                                                      "mouse_any_flag")] == ["0", "1", "0"])
+
+    def exit_status(self):
+        """Waits for the command to end, and checks that it gave the terminal back."""
+        status = int(self.wait_for(r"EXIT (\d+)$")[1])
+        assert self.is_restored(), self.text()
+        return status
+
+
+def ptop_screen(*arguments, **options):
+    return Terminal(PTOP, *arguments, **options)
