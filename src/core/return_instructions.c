@@ -5,7 +5,7 @@
 void return_instructions_find(const struct binary *binary, const struct symbol *function,
                               offset_list *offsets)
 {
-    struct code code = {machine_of machine_of_thread(binary_arch(binary)), binary};
+    struct code code = {machine_of(binary_arch(binary)), binary};
     struct instruction instruction;
     uint64_t done = 0, offset;
     offsets->count = 0;
