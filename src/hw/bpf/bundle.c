@@ -1,5 +1,7 @@
 #include "hw/bpf/bundle.h"
 
+#include "hw/bpf/shared.h"
+
 #ifdef HAVE_BPF
 
 #include "base/alloc.h"
@@ -319,3 +321,16 @@ void bundle_drain(struct bundle *bundle, const char *ring,
 }
 
 #endif
+
+bool bundle_check(struct error *error)
+{
+    struct functions_settings settings = {.unit_ns = 1};
+    struct bundle *bundle = bundle_open(BUNDLE_FUNCTIONS, &settings, sizeof settings, error);
+    if (!bundle)
+        return false;
+    bundle_size_map(bundle, "followed", 1);
+    bundle_use(bundle, "on_tracepoint");
+    bool loads = bundle_load(bundle, NULL, error);
+    bundle_close(bundle);
+    return loads;
+}

@@ -13,6 +13,9 @@ enum bundle_name { BUNDLE_FUNCTIONS, BUNDLE_STRINGS };
 
 struct bundle;
 
+/* Whether this build and this user can load BPF here. It attaches nothing. */
+bool bundle_check(struct error *error);
+
 /* `settings` is the object's struct from shared.h. Fails if ptop was built without BPF. */
 struct bundle *bundle_open(enum bundle_name name, const void *settings, size_t size,
                            struct error *error);

@@ -48,6 +48,9 @@ static bool ask_process(const struct probed_file *file, uint64_t resolver, uint6
 /* Works for the libraries that ptop has loaded too, libc among them. It loads no other. */
 static bool ask_own_loader(const struct probed_file *file, const char *name, uint64_t *address)
 {
+#if PTOP_IS_STATIC
+    return false;
+#else
     void *library = dlopen(binary_path(file->binary), RTLD_LAZY | RTLD_NOLOAD);
     if (!library)
         return false;
@@ -58,6 +61,7 @@ static bool ask_own_loader(const struct probed_file *file, const char *name, uin
         *address = (uintptr_t)chosen - loaded->l_addr;
     dlclose(library);
     return found;
+#endif
 }
 
 bool indirect_function_resolve(const struct probed_file *file, const struct symbol *resolver,
