@@ -16,7 +16,7 @@ enum {
     LATENCY_THREAD_LIMIT = 4096,
 };
 
-enum moment { AT_ENTRY, AT_RETURN, AT_RETURN_INSTRUCTION };
+enum moment { MOMENT_ENTRY, MOMENT_RETURN, MOMENT_RETURN_INSTRUCTION };
 
 struct point {
     size_t site;
@@ -50,7 +50,7 @@ static bool plan_returns(struct function_probe *probe, size_t index, struct erro
         return false;
     }
     if (!site->may_throw || probe->request.trusts_no_exceptions) {
-        vec_push(&probe->points, (struct point){index, site->offset, AT_RETURN});
+        vec_push(&probe->points, (struct point){index, site->offset, MOMENT_RETURN});
         return true;
     }
     if (!site->returns.count || site->returns.items[0] == site->offset) {
@@ -61,7 +61,7 @@ static bool plan_returns(struct function_probe *probe, size_t index, struct erro
         return false;
     }
     vec_for_each (offset, &site->returns)
-        vec_push(&probe->points, (struct point){index, *offset, AT_RETURN_INSTRUCTION});
+        vec_push(&probe->points, (struct point){index, *offset, MOMENT_RETURN_INSTRUCTION});
     return true;
 }
 
@@ -88,7 +88,7 @@ static bool plan_points(struct function_probe *probe, struct error *error)
             (probe->request.wants_latencies && !plan_returns(probe, i, &problem)))
             failures++;
         else
-            vec_push(&probe->points, (struct point){i, site_of(probe, i)->offset, AT_ENTRY});
+            vec_push(&probe->points, (struct point){i, site_of(probe, i)->offset, MOMENT_ENTRY});
     }
     return leave_out(probe, failures, &problem, error);
 }
@@ -129,7 +129,7 @@ static const char *program_for(const struct function_probe *probe, enum moment m
 {
     if (probe->kind == PROBE_TRACEPOINT)
         return "on_tracepoint";
-    return moment == AT_ENTRY ? "on_entry" : "on_return";
+    return moment == MOMENT_ENTRY ? "on_entry" : "on_return";
 }
 
 static bool load(struct function_probe *probe, struct error *error)
@@ -150,12 +150,12 @@ static bool load(struct function_probe *probe, struct error *error)
     bundle_size_map(bundle, "counts", request->sites->count);
     void (*use)(struct bundle *, const char *) =
         probe->uses_sets ? bundle_use_for_uprobe_sets : bundle_use;
-    use(bundle, program_for(probe, AT_ENTRY));
+    use(bundle, program_for(probe, MOMENT_ENTRY));
     if (request->wants_intervals)
         bundle_size_map(bundle, "last_calls", INTERVAL_THREAD_LIMIT);
     if (request->wants_latencies) {
         bundle_size_map(bundle, "call_stacks", LATENCY_THREAD_LIMIT);
-        use(bundle, program_for(probe, AT_RETURN));
+        use(bundle, program_for(probe, MOMENT_RETURN));
     }
     if (request->wants_intervals || request->wants_latencies)
         bundle_use_at(bundle, "on_new_task", "task_newtask");
@@ -192,7 +192,7 @@ static bool attach_point(struct function_probe *probe, const struct point *point
     place.offset = point->offset;
     /* BPF runs on every CPU even while the event is disabled, which spares it the counting. */
     struct perf_event_attr attr = {.size = sizeof attr, .disabled = 1};
-    if (!probe_site_attr(probe->kernel, &place, point->moment == AT_RETURN, &attr, error))
+    if (!probe_site_attr(probe->kernel, &place, point->moment == MOMENT_RETURN, &attr, error))
         return false;
     int cpu = anchor < 0 ? 0 : -1;
     int event =
@@ -237,7 +237,7 @@ static bool attach_set(struct function_probe *probe, enum moment moment, pid_t a
                              .cookies = cookies.items,
                              .count = offsets.count,
                              .pid = anchor,
-                             .on_return = moment == AT_RETURN};
+                             .on_return = moment == MOMENT_RETURN};
     bool attached =
         !set.count || bundle_attach_uprobe_set(probe->bundle, program_for(probe, moment), &set);
     vec_free(&offsets);
@@ -251,9 +251,9 @@ static bool attach(struct function_probe *probe, struct error *error)
     if (!probe->uses_sets)
         return attach_singly(probe, error);
     vec_for_each (anchor, &probe->anchors)
-        if (!attach_set(probe, AT_RETURN, *anchor) ||
-            !attach_set(probe, AT_RETURN_INSTRUCTION, *anchor) ||
-            !attach_set(probe, AT_ENTRY, *anchor))
+        if (!attach_set(probe, MOMENT_RETURN, *anchor) ||
+            !attach_set(probe, MOMENT_RETURN_INSTRUCTION, *anchor) ||
+            !attach_set(probe, MOMENT_ENTRY, *anchor))
             return error_set_errno(error, errno, "cannot place the probes");
     return true;
 }
