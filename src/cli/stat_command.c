@@ -177,7 +177,7 @@ static void count_until_end(struct stat_job *job, struct target *target,
     uint64_t next_print = interval ? started + interval : UINT64_MAX;
     while (!job->was_interrupted && !target_has_ended(target) &&
            !ferror(job->settings->printer.out)) {
-        if (clock_now() >= next_print) {
+        if (interval && clock_now() >= next_print) {
             print_interval(job, counters, started, &previous);
             next_print = previous + interval - (previous - started) % interval;
         }

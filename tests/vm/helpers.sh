@@ -3,6 +3,7 @@
 
 # Runs a program without privilege.
 as_user() {
+    # shellcheck disable=SC2016 # for the user's shell to expand
     su nobody -c 'PATH=$0 exec "$@"' -- "$PATH" "$@"
 }
 

@@ -1,4 +1,4 @@
-"""What a test may not do to its host: watch whole CPUs and cgroups, and change the paranoid level."""
+"""What a test may not do to its host: watch whole CPUs and cgroups, and change sysctls."""
 import pytest
 
 from harness import Folded

@@ -17,7 +17,7 @@ enum { RATIO_COUNT = 3, EVENT_COUNT = 2 * RATIO_COUNT };
 
 enum { MAX_COUNTED_THREADS = 256 };
 enum { IDLE_POLLS_BEFORE_CLOSING = 10 };
-enum { POLLS_BETWEEN_RENAMES = 8 }; /* a sleeping thread can be renamed by another */
+enum { POLLS_BETWEEN_RENAMES = 32 }; /* a sleeping thread can be renamed by another */
 
 static const struct {
     enum thread_figure figure;
