@@ -3,6 +3,9 @@
 #include "base/cursor.h"
 #include "base/number.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 enum { BRANCH_WORDS = 3 };
 
 static bool is_call_stack(uint64_t branch_sample_type)
@@ -92,15 +95,22 @@ bool profile_has_branches(const struct profile *profile)
     return false;
 }
 
+/* Without a name an end keeps its offset, or a whole library would be a single row. */
 static function_id function_at(struct profile *profile, const struct sample *sample,
                                uint64_t address)
 {
-    struct location_names names =
-        names_of(&profile->names, branch_location(profile, sample, address));
-    if (names.count)
-        return names.frames[names.count - 1].function;
-    struct function unknown = {.name = "[unknown]", .object = "", .is_unnamed = true};
-    return names_intern_function(&profile->names, unknown);
+    location_id location = branch_location(profile, sample, address);
+    struct location_names names = names_of(&profile->names, location);
+    struct function function = {.object = "", .is_unnamed = true};
+    if (names.count) {
+        function = *profile_function(profile, names.frames[names.count - 1].function);
+        if (!function.is_unnamed)
+            return names.frames[names.count - 1].function;
+    }
+    char name[sizeof "0xffffffffffffffff"];
+    snprintf(name, sizeof name, "0x%" PRIx64, profile->stacks.frames.items[location].offset);
+    function.name = name;
+    return names_intern_function(&profile->names, function);
 }
 
 static void count_branch(struct branch_row *row, const struct branch *branch)

@@ -106,17 +106,18 @@ static struct shade shade_of(const struct page *page, const struct flame_box *bo
 static void write_amount(struct page *page, struct tally tally)
 {
     const struct stack_table *table = page->table;
-    if (!table->event->lacks_sample_counts && !table->counts_samples)
-        fprintf(page->out, "%" PRIu64 " samples, ", tally.samples);
-    uint64_t weight = stack_table_weight(table, tally);
-    if (table->event->weighs_time && !table->counts_samples) {
-        fprintf(page->out, "%.2f ms", (double)weight / 1e6);
+    if (table->event->lacks_sample_counts) {
+        fputs(weight_format(tally.weight, table->decimals).text, page->out);
         return;
     }
-    fputs(weight_format(weight, table->decimals).text, page->out);
-    if (!table->event->lacks_sample_counts) {
-        fputc(' ', page->out);
-        write_xml(page, stack_table_unit(table), SIZE_MAX);
+    fprintf(page->out, "%" PRIu64 " sample%s", tally.samples, tally.samples == 1 ? "" : "s");
+    if (stack_table_weight(table, tally) == tally.samples)
+        return;
+    if (table->event->weighs_time) {
+        fprintf(page->out, ", %.2f ms", (double)tally.weight / 1e6);
+    } else {
+        fprintf(page->out, ", %" PRIu64 " ", tally.weight);
+        write_xml(page, table->event->name, SIZE_MAX);
     }
 }
 

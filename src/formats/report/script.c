@@ -200,7 +200,7 @@ void script_print_sample(struct script_printer *printer, uint64_t position, FILE
     };
     learn_events(printer);
     buffer_truncate(line.text, 0);
-    append_thread(&line, has_stack);
+    append_thread(&line, has_stack && (line.fields & (FIELD_IP | FIELD_SYM)));
     if (line.fields & FIELD_MISC)
         append_mode(printer, &line);
     if (line.fields & FIELD_TIME)

@@ -101,7 +101,7 @@ static void prepare(struct source *source, struct pipeline *pipeline)
     struct text_source *text = (struct text_source *)source;
     struct profile *profile = pipeline_profile(pipeline);
     profile_lock(profile);
-    profile->origin.title = profile_intern(profile, byte_stream_name(text->stream));
+    profile->origin.title = profile_intern(profile, text_base_name(byte_stream_name(text->stream)));
     if (text->kind == TEXT_SCRIPT)
         text->script = script_input_new(profile);
     else

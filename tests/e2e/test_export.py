@@ -1,0 +1,173 @@
+"""Each export format, read back by something other than ptop."""
+import html
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from harness import PTOP, export, ptop, run
+from harness.texts import SAMPLE, script_text, write
+
+FORMATS = ["folded", "svg", "html", "pprof", "speedscope", "json"]
+HOSTILE = ["</script><script>document.title='owned'</script>", "]]><a b=\"'&amp", "back\\slash (x)"]
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+@pytest.fixture
+def sample():
+    return write("sample.txt", SAMPLE)
+
+
+def tooltips(path):
+    return [node.text for node in ElementTree.parse(path).iter(SVG + "title")]
+
+
+@pytest.mark.parametrize("flags, expected", [
+    (["--focus", "^wal"], {"app;main;walk;walk;sys_read": 300}),
+    (["--ignore", "main"], {"worker 1;start;parse": 100}),
+    (["--comms", "worker 1", "--weight", "samples"], {"worker 1;start;parse": 1}),
+    (["--tid", "101", "--invert"], {"worker 1;parse;start": 100}),
+    (["--pid", "100", "--time", "1.001,1.002"], {"app;main;parse": 200}),
+    (["--dsos", "[kernel]", "--marks"], {"app;main;walk;walk;sys_read_[k]": 300}),
+])
+def test_view_options(sample, flags, expected):
+    stacks = export("-i", sample, *flags).stacks
+    assert {";".join(stack): weight for stack, weight in stacks.items()} == expected
+
+
+def test_one_of_several_events():
+    path = write("two", script_text((1, "app;a", 5), (1, "app;b", 7, "faults")))
+    result = ptop("export", "-i", path)
+    assert result.stdout == "app;a 5\n" and "faults" in result.stderr
+    assert ptop("export", "-i", path, "--event", "faults").stdout == "app;b 7\n"
+
+
+@pytest.mark.parametrize("name, start", [
+    ("a.svg", b"<?xml"), ("a.HTML", b"<!DOCTYPE"), ("a.pb.gz", b"\x1f\x8b"), ("a.txt", b"app;"),
+    ("a.speedscope.json", b'{"$schema"'), ("a.json", b'{"format"'),
+])
+def test_the_extension_picks_the_format(sample, name, start):
+    ptop("export", sample, "-o", name)
+    assert Path(name).read_bytes().startswith(start)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_filter_may_leave_nothing(sample, name):
+    output = ptop("export", "-i", sample, "--format", name, "--focus", "absent").stdout
+    assert "parse" not in output
+    if name in ("json", "speedscope"):
+        json.loads(output)
+
+
+def test_a_failure_keeps_the_old_export(sample):
+    write("old.svg", "good")
+    result = run("sh", "-c", 'ulimit -f 1; exec "$@"', "sh", PTOP, "export",
+                 "-i", sample, "-o", "old.svg", status=1)
+    assert "cannot write old.svg" in result.stderr
+    ptop("export", "-i", "absent", "-o", "old.svg", status=1)
+    assert Path("old.svg").read_text() == "good"
+    assert sorted(os.listdir()) == ["old.svg", "sample.txt"]
+
+
+def test_a_bad_path_is_found_before_the_command_runs():
+    ptop("export", "-o", "absent/a.svg", "--", "touch", "ran", status=1)
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("flags", [["--format", "png"], ["--weight", "x"], ["-a"], ["-F", "99"]])
+def test_wrong_usage(sample, flags):
+    ptop("export", "-i", sample, *flags, status=2)
+
+
+def test_json(sample):
+    data = json.loads(ptop("export", "-i", sample, "--format", "json").stdout)
+    assert (data["version"], data["event"], data["weight"], data["samples"]) == (
+        1, "cycles", 1000, 10)
+    frames = data["frames"]
+    assert [(stack["thread"], [frames[i]["name"] for i in stack["frames"]], stack["samples"])
+            for stack in data["stacks"]] == [
+        ("app", ["main", "parse"], 6), ("app", ["main", "walk", "walk", "sys_read"], 3),
+        ("worker 1", ["start", "parse"], 1)]
+    named = {frame["name"]: frame for frame in frames}
+    assert (named["walk"]["self_weight"], named["walk"]["total_weight"]) == (0, 300)
+    assert (named["sys_read"]["kind"], named["parse"]["self_samples"]) == ("kernel", 7)
+
+
+def test_speedscope(sample):
+    data = json.loads(ptop("export", "-i", sample, "--format", "speedscope").stdout)
+    app, worker = data["profiles"]
+    assert (app["name"], app["weights"], app["endValue"]) == ("app", [600, 300], 900)
+    assert [data["shared"]["frames"][i]["name"] for i in worker["samples"][0]] == ["start", "parse"]
+
+
+def test_pprof(sample):
+    if not shutil.which("go"):
+        pytest.skip("go is not installed")
+    ptop("export", "-i", sample, "-o", "a.pb.gz")
+    top = run("go", "tool", "pprof", "-top", "-tagfocus=thread=app", "a.pb.gz").stdout
+    figures = {words[-1]: (words[0], words[3]) for words in map(str.split, top.splitlines())
+               if len(words) == 6}
+    assert (figures["parse"], figures["main"]) == (("600", "600"), ("0", "900"))
+
+
+def test_svg_without_scripts(sample):
+    ptop("export", "-i", sample, "-o", "a.svg")
+    assert "main (9 samples, 900 cycles, 90.00%)" in tooltips("a.svg")
+    widths = {node.find(SVG + "title").text.split(" (")[0]: node.find(SVG + "rect").get("width")
+              for node in ElementTree.parse("a.svg").iter(SVG + "g")}
+    assert (widths["all"], widths["sys_read"]) == ("100.0000%", "30.0000%")
+
+
+def test_a_huge_graph_leaves_out_narrow_frames_and_says_so():
+    text = "a;wide 60000\n" + "".join(f"a;narrow;f{number} 1\n" for number in range(60000))
+    ptop("export", "-i", write("big", text), "-o", "a.svg")
+    assert tooltips("a.svg")[2:] == ["narrow (60000, 50.00%)", "wide (60000, 50.00%)"]
+    assert "are not drawn" in Path("a.svg").read_text()
+
+
+def test_names_stay_text():
+    path = write("names", "".join(f"a;{name} 1\n" for name in HOSTILE).encode() +
+                 b"a;\x01\xff\xef\xbf\xbf 1\n")
+    ptop("export", "-i", path, "-o", "a.svg")
+    assert {f"{name} (1, 25.00%)" for name in HOSTILE} < set(tooltips("a.svg"))
+    frames = json.loads(ptop("export", "-i", path, "--format", "json").stdout)["frames"]
+    assert set(HOSTILE) < {frame["name"] for frame in frames}
+
+
+USER = """<script>//<![CDATA[
+const frame = (name) => Array.from(document.querySelectorAll(".frame"))
+    .find((node) => node.firstChild.textContent.startsWith(name + " ("));
+const width = (name) => Math.round(100 * frame(name).querySelector("rect").getBoundingClientRect()
+    .width / frame("all").querySelector("rect").getBoundingClientRect().width);
+const seen = [width("leaf")];
+frame("walk").dispatchEvent(new MouseEvent("click", {bubbles: true}));
+seen.push(width("leaf"), width("parse"), width("main"));
+const box = document.getElementById("search");
+box.value = "walk|leaf";
+box.dispatchEvent(new Event("input"));
+seen.push(document.getElementById("matched").textContent);
+window.dispatchEvent(new KeyboardEvent("keydown", {key: "Escape"}));
+seen.push(width("leaf"), document.querySelectorAll(".match").length, document.title == "owned");
+document.getElementById("heading").textContent = JSON.stringify(seen);
+//]]></script>"""
+
+
+@pytest.mark.parametrize("extension, end", [("svg", "</svg>"), ("html", "</body>")])
+def test_zoom_and_search_in_a_browser(extension, end, tmp_path):
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not installed")
+    page = tmp_path / f"a.{extension}"
+    text = f"main;parse 50\nmain;walk;walk;leaf 10\nmain;walk 30\nmain;{HOSTILE[0]} 10\n"
+    ptop("export", "-i", write("input", text), "-o", page)
+    before, _, after = page.read_text().rpartition(end)
+    page.write_text(before + USER + end + after)
+    shown = run("chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
+                "--disable-background-networking", "--disable-component-update", "--disable-sync",
+                *(["--no-sandbox"] if os.geteuid() == 0 else []),
+                f"--user-data-dir={tmp_path / 'browser'}", "--dump-dom", page.as_uri()).stdout
+    heading = html.unescape(re.search(r'id="heading"[^>]*>([^<]*)<', shown)[1])
+    assert json.loads(heading) == [10, 25, 0, 100, "Matched: 40.0%", 10, 0, False]
