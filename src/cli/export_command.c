@@ -62,15 +62,22 @@ static bool is_data_file(const char *path)
            (stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) != 0);
 }
 
-static void place_operands(struct export_settings *settings, const struct operands *operands)
+/* A first word that is a data file is the input, and what follows it is more flags. */
+static bool parse(int argc, char **argv, struct export_settings *settings, int *status)
 {
-    if (operands->count == 1 && !operands->follow_dashes && !settings->input &&
-        is_data_file(operands->words[0]))
-        settings->input = operands->words[0];
-    else if (operands->count)
-        settings->target.command = operands->words;
+    struct operands operands;
+    if (!options_parse(&export_command, argc, argv, settings, &operands, status))
+        return false;
+    if (operands.count && !operands.follow_dashes && !settings->input &&
+        is_data_file(operands.words[0]) && (operands.count == 1 || operands.words[1][0] == '-')) {
+        settings->input = operands.words[0];
+        return parse((int)operands.count, operands.words, settings, status);
+    }
+    if (operands.count)
+        settings->target.command = operands.words;
     if (!settings->input && target_request_is_empty(&settings->target))
         settings->input = "perf.data";
+    return true;
 }
 
 static bool settle_for_file(struct export_settings *settings, struct error *error)
@@ -147,12 +154,9 @@ static int export_as_asked(struct export_settings *settings)
 static int run_export(int argc, char **argv)
 {
     struct export_settings settings = {0};
-    struct operands operands;
     int status;
-    if (options_parse(&export_command, argc, argv, &settings, &operands, &status)) {
-        place_operands(&settings, &operands);
+    if (parse(argc, argv, &settings, &status))
         status = export_as_asked(&settings);
-    }
     vec_free(&settings.event_flags);
     event_list_free(&settings.sampling.events);
     return status;

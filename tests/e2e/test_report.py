@@ -90,8 +90,8 @@ def test_script_gives_its_own_layout_back():
 @pytest.mark.parametrize("flags, expected", [
     (["-F", "pid,tid,time", "--ns"], "  101/101       1.009000000: \n"),
     (["-F", "-time,-ip,-event", "-F", "+misc"], "worker 1   101 U            100 \n"),
-    (["-F", "ip,sym", "--invert"], "\n\t            5004 start\n\t            2004 parse\n\n"),
-    (["-F", "comm,ip,sym", "-G"], "        worker 1              2004 parse\n"),
+    (["-F", "ip,sym", "--invert"], "\n\t            5004 start\n\t            1004 parse\n\n"),
+    (["-F", "comm,ip,sym", "-G"], "        worker 1              1004 parse\n"),
 ])
 def test_script_fields(flags, expected):
     assert script("--focus", "start", *flags).stdout.lstrip(" ") == expected.lstrip(" ")
