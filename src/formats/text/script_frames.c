@@ -29,13 +29,13 @@ static bool is_kernel(const char *path)
     return path[0] == '[';
 }
 
-static struct function model_of(const char *path)
+static struct function model_of(struct profile *profile, const char *path)
 {
     const char *name = text_base_name(path);
     if (text_starts_with(name, "[kernel") || text_starts_with(name, "vmlinux"))
         return (struct function){.object = "[kernel]", .kind = CODE_KERNEL};
     if (is_kernel(path))
-        return (struct function){.object = name, .kind = CODE_KERNEL};
+        return (struct function){.object = profile_module(profile, MODULE_KERNEL, path, NULL)->name, .kind = CODE_KERNEL};
     if ((text_starts_with(name, "perf-") && text_ends_with(name, ".map")) ||
         text_starts_with(name, "jitted-") || text_starts_with(path, "[JIT"))
         return (struct function){.object = "[JIT]", .kind = CODE_JIT};
@@ -88,7 +88,7 @@ static void read_place(struct place *place, char *lines)
         if (line_parse_frame(line, &place->outermost))
             vec_push(&parsed, place->outermost);
     place->path = xstrndup(place->outermost.path.start, place->outermost.path.length);
-    place->model = model_of(place->path);
+    place->model = model_of(place->profile, place->path);
     for (size_t i = 0; i < parsed.count; i++)
         add_symbol(place, parsed.items[i].symbol, i + 1 < parsed.count);
     vec_free(&parsed);
@@ -99,8 +99,14 @@ static location_id name_address(const struct place *place)
 {
     struct profile *profile = place->profile;
     const struct script_frame *frame = &place->outermost;
-    const struct module *module =
+    struct module *module =
         profile_module(profile, MODULE_SYNTHETIC, *place->path ? place->path : UNKNOWN, NULL);
+    if (!module->naming_problem) {
+        char *problem = xasprintf("the text has none for them in %s: open the recording itself, "
+                                  "where its symbols are", module->name);
+        module->naming_problem = profile_intern(profile, problem);
+        free(problem);
+    }
     location_id location = stack_store_locate(
         &profile->stacks, (struct frame){.offset = frame->address, .module = module->id});
     if (names_of(&profile->names, location).count)

@@ -8,7 +8,7 @@
 
 #include <inttypes.h>
 
-enum { SURVEY_LINES = 2000, SKIPS_SHOWN = 3, EXCERPT_LENGTH = 60 };
+enum { SURVEY_LINES = 2000, CONVINCING_HEADERS = 3, SKIPS_SHOWN = 3, EXCERPT_LENGTH = 60 };
 
 enum text_kind { TEXT_FOREIGN, TEXT_FOLDED, TEXT_TWO_COLUMNS, TEXT_SCRIPT };
 
@@ -42,7 +42,7 @@ static void survey_line(struct survey *survey, const struct line *line)
     if (line->defect) {
         survey->defective++;
     } else if (!(is_counted && has_callers) && line_parse_header(line->text, &header)) {
-        survey->headers += header.has_time || header.event.length;
+        survey->headers++;
     } else if (strchr(" \t", line->text[0]) && line_parse_frame(line->text, &frame) &&
                !is_counted) {
         survey->frames += line->text[0] == '\t' || frame.path.length;
@@ -76,8 +76,8 @@ static bool survey_start(struct line_reader *reader, struct survey *survey, stru
         if (!is_readable)
             return judge(survey) != TEXT_FOREIGN;
     } while (!reader->has_ended && survey->lines < SURVEY_LINES &&
-             reader->text.size <= LINE_LENGTH_LIMIT && judge(survey) != TEXT_SCRIPT &&
-             judge(survey) != TEXT_FOLDED);
+             reader->text.size <= LINE_LENGTH_LIMIT &&
+             (survey->headers < CONVINCING_HEADERS || judge(survey) != TEXT_SCRIPT));
     return true;
 }
 
