@@ -89,9 +89,10 @@ static void pair_events(struct side *sides)
 /* Merging forgets times, ids and inlining, so those options act before it and the rest after. */
 static struct view_request take_side_options(struct view_request *request)
 {
-    struct view_request early = {.time = request->time,
-                                 .no_inline = request->no_inline,
-                                 .filter = {.pids = request->filter.pids, .tids = request->filter.tids}};
+    struct view_request early = {
+        .time = request->time,
+        .no_inline = request->no_inline,
+        .filter = {.pids = request->filter.pids, .tids = request->filter.tids}};
     request->time = request->event = request->filter.pids = request->filter.tids = NULL;
     request->no_inline = false;
     return early;
@@ -133,8 +134,8 @@ static int compare(struct diff_settings *settings, struct side *sides, struct ou
     if (settings->is_text || settings->export.path || settings->export.choice.is_given ||
         settings->report.is_quiet || settings->report.percent_limit > 0 || !browse_has_terminal())
         return write_comparison(settings, merged, file);
-    return browse_run(
-        &(struct browse_request){.source = merged, .view = settings->view, .theme = settings->theme});
+    return browse_run(&(struct browse_request){
+        .source = merged, .view = settings->view, .theme = settings->theme});
 }
 
 static int diff_files(struct diff_settings *settings)

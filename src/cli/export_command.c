@@ -89,16 +89,17 @@ static bool settle_for_file(struct export_settings *settings, struct error *erro
     target->pids = target->tids = NULL;
     if (!target_request_is_empty(target))
         return error_set_usage(error, "export takes -i FILE or a target, not both");
-    bool samples = sampling->wall_time || target->duration_ns || sampling->frequency || sampling->period ||
-                   sampling->ring_pages || sampling->branch_sample_type ||
+    bool samples = sampling->wall_time || target->duration_ns || sampling->frequency ||
+                   sampling->period || sampling->ring_pages || sampling->branch_sample_type ||
                    sampling->call_graph != CALL_GRAPH_DWARF || sampling->dump_size;
-    vec_for_each(flag, &settings->event_flags) {
+    vec_for_each (flag, &settings->event_flags) {
         samples |= text_equals(flag->name, "filter");
         settings->view.event = flag->value;
     }
-    return !samples || error_set_usage(error, "-F, -c, -m, -b, -j, --call-graph, --wall, --filter and "
-                                              "--for do not apply to a file\n"
-                                              "Name a target to sample, such as -p PID.");
+    return !samples ||
+           error_set_usage(error, "-F, -c, -m, -b, -j, --call-graph, --wall, --filter and "
+                                  "--for do not apply to a file\n"
+                                  "Name a target to sample, such as -p PID.");
 }
 
 static bool settle_for_target(struct export_settings *settings, struct error *error)
@@ -106,7 +107,7 @@ static bool settle_for_target(struct export_settings *settings, struct error *er
     const char *path = settings->export.path;
     if (!path || text_equals(path, "-") || text_equals(path, "/dev/stdout"))
         settings->target.output = COMMAND_OUTPUT_TO_STDERR;
-    vec_for_each(flag, &settings->event_flags) {
+    vec_for_each (flag, &settings->event_flags) {
         const struct option_spec *spec = event_option_specs;
         while (!spec->name || !text_equals(spec->name, flag->name))
             spec++;

@@ -10,8 +10,8 @@ static bool set_format(void *member, const char *value, struct error *error)
     struct export_choice *choice = member;
     choice->is_given = export_format_by_name(value, &choice->format);
     return choice->is_given ||
-           error_set_usage(error, "'%s' is not one of folded, svg, html, pprof, speedscope and json",
-                           value);
+           error_set_usage(
+               error, "'%s' is not one of folded, svg, html, pprof, speedscope and json", value);
 }
 
 static bool set_weight(void *member, const char *value, struct error *error)

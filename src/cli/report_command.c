@@ -94,10 +94,11 @@ static bool open_views(const struct report_settings *settings, struct profile *p
     for (event_id event = 0; event < profile->events.count; event++) {
         enum rate rate;
         bool is_base;
-        bool is_needed = chosen == NO_ID || chosen == event ||
-                         rate_of_event(profile, event, &rate, &is_base);
+        bool is_needed =
+            chosen == NO_ID || chosen == event || rate_of_event(profile, event, &rate, &is_base);
         if (!is_needed || event == profile->baseline_event ||
-            (tally_is_empty(profile->events.items[event].total) && profile->baseline_event == NO_ID))
+            (tally_is_empty(profile->events.items[event].total) &&
+             profile->baseline_event == NO_ID))
             continue;
         views->items[event] = reading_view_of(profile, &request, event, error);
         if (!views->items[event])
@@ -197,10 +198,10 @@ static int print_report(const struct report_settings *settings)
 static bool asks_for_text(const struct report_settings *settings)
 {
     const struct report_options *report = &settings->report;
-    return settings->is_text || settings->shows_stats || settings->dumps || settings->shows_header ||
-           settings->shows_only_header || report->keys.count || report->shows_period ||
-           report->is_quiet || report->percent_limit > 0 || report->graph.style == GRAPH_FOLDED ||
-           report->graph.style == GRAPH_FLAT;
+    return settings->is_text || settings->shows_stats || settings->dumps ||
+           settings->shows_header || settings->shows_only_header || report->keys.count ||
+           report->shows_period || report->is_quiet || report->percent_limit > 0 ||
+           report->graph.style == GRAPH_FOLDED || report->graph.style == GRAPH_FLAT;
 }
 
 static int run_report(int argc, char **argv)

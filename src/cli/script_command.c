@@ -68,8 +68,10 @@ static bool begin(struct script_run *run)
     const struct profile *profile = run->profile;
     run->has_begun = true;
     if (profile->events.count && profile->events.items[0].lacks_sample_counts)
-        return error_set(&run->error, "%s holds folded stacks, which have no single samples\n"
-                                      "Use ptop report or ptop export.", settings->input);
+        return error_set(&run->error,
+                         "%s holds folded stacks, which have no single samples\n"
+                         "Use ptop report or ptop export.",
+                         settings->input);
     if (!reading_chosen_event(run->profile, &settings->view, &run->chosen_event, &run->error) ||
         !script_printer_check(run->printer, &run->error))
         return false;
@@ -102,7 +104,8 @@ static void print_published(struct script_run *run)
     if (run->has_failed || run->settings->shows_only_header)
         return;
     for (; run->position < profile->log.published && !ferror(stdout); run->position++) {
-        if (run->position % INTERRUPT_CHECK_INTERVAL == 0 && !profile->origin.is_stream && console_take_interrupts()) {
+        if (run->position % INTERRUPT_CHECK_INTERVAL == 0 && !profile->origin.is_stream &&
+            console_take_interrupts()) {
             run->has_failed = !error_set(&run->error, "interrupted");
             return;
         }
@@ -119,7 +122,8 @@ static bool print_progressively(void *context)
     struct script_run *run = context;
     const char *time = run->settings->view.time;
     profile_lock(run->profile);
-    if (run->profile->origin.is_stream && run->profile->log.published && !(time && strchr(time, '%')))
+    if (run->profile->origin.is_stream && run->profile->log.published &&
+        !(time && strchr(time, '%')))
         print_published(run);
     profile_unlock(run->profile);
     return fflush(stdout) == 0 && !ferror(stdout) && !run->has_failed;

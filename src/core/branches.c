@@ -67,7 +67,8 @@ location_id branch_location(struct profile *profile, const struct sample *sample
         mapping = mapping_at(kernel_process(profile), address, UINT64_MAX);
     struct frame frame = {address, is_high ? profile->kernel->id : profile->unmapped->id};
     if (mapping)
-        frame = (struct frame){address - mapping->start + mapping->file_offset, mapping->module->id};
+        frame =
+            (struct frame){address - mapping->start + mapping->file_offset, mapping->module->id};
     return stack_store_locate(&profile->stacks, frame);
 }
 
@@ -138,7 +139,8 @@ void branch_table_build(struct branch_table *table, struct view *view)
     for (uint64_t position = profile->log.begin; position < profile->log.published; position++) {
         const struct sample *sample = sample_log_at(&profile->log, position);
         const struct sample_record *record = sample_log_detail(&profile->log, position);
-        size_t count = branch_count(record) && view_accepts(view, sample) ? branch_count(record) : 0;
+        size_t count =
+            branch_count(record) && view_accepts(view, sample) ? branch_count(record) : 0;
         for (size_t i = 0; i < count; i++) {
             struct branch branch = branch_at(record, i);
             if (!branch.from && !branch.to)

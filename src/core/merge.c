@@ -22,7 +22,7 @@ struct side {
     struct merger *merger;
     const struct profile *profile;
     event_id event;
-    double scale;              /* of its weights, to the common number of decimals */
+    double scale;                   /* of its weights, to the common number of decimals */
     const char *renamed, *new_name; /* a thread name that the other side spells differently */
     VEC(location_id) by_function;
 };
@@ -99,7 +99,8 @@ static void copy_stack(void *context, const struct view_stack *stack)
 
 static struct profile_event event_of(const struct view *view)
 {
-    const struct profile_event *event = &view_profile(view)->events.items[view_options(view)->event];
+    const struct profile_event *event =
+        &view_profile(view)->events.items[view_options(view)->event];
     return (struct profile_event){.name = event->name,
                                   .weighs_time = event->weighs_time,
                                   .lacks_sample_counts = event->lacks_sample_counts,

@@ -17,7 +17,8 @@ static const struct term {
     {"cache-misses", "", PERF_COUNT_HW_CACHE_MISSES, RATE_CACHE_MISSES, false},
     {"cache-references", "", PERF_COUNT_HW_CACHE_REFERENCES, RATE_CACHE_MISSES, true},
     {"branch-misses", "", PERF_COUNT_HW_BRANCH_MISSES, RATE_BRANCH_MISSES, false},
-    {"branches", "branch-instructions", PERF_COUNT_HW_BRANCH_INSTRUCTIONS, RATE_BRANCH_MISSES, true},
+    {"branches", "branch-instructions", PERF_COUNT_HW_BRANCH_INSTRUCTIONS, RATE_BRANCH_MISSES,
+     true},
 };
 
 static bool is_named(const char *event, const char *name)
@@ -33,7 +34,8 @@ static const struct term *term_of(const struct profile_event *event)
     if (tally_is_empty(event->total) ||
         (!event->attr.sample_type && event->total.weight == event->total.samples))
         return NULL;
-    for (const struct term *term = known_terms; term < known_terms + ARRAY_COUNT(known_terms); term++)
+    for (const struct term *term = known_terms; term < known_terms + ARRAY_COUNT(known_terms);
+         term++)
         if (is_generic ? (uint32_t)event->attr.config == term->config
                        : is_named(event->name, term->name) || is_named(event->name, term->alias))
             return term;

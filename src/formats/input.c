@@ -63,8 +63,10 @@ static bool may_be_text_profile(struct byte_stream *stream, struct error *error)
         return false;
     }
     if (size < MAGIC_SIZE && memcmp(bytes, "PERFILE2", size) == 0)
-        return error_set(error, "%s is a recording that is cut off after %zu bytes\n"
-                                "Copy or record it again.", byte_stream_name(stream), size);
+        return error_set(error,
+                         "%s is a recording that is cut off after %zu bytes\n"
+                         "Copy or record it again.",
+                         byte_stream_name(stream), size);
     const struct foreign_format *foreign = find_foreign_format(bytes, size);
     if (!foreign)
         return true;

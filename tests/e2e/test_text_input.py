@@ -50,8 +50,10 @@ def test_characters_and_line_ends_may_straddle_reads():
     ("a;line 12 5\na;b 3\n", "a;b 3\na;line 12 5\n"),
     ("  a;b\t \t4  \n#1;c 2\n", "#1;c 2\na;b 4\n"),
     ("a;b 18446744073709551615\n", "a;b 18446744073709551615\n"),
+    ("a;;b 1\na;  2\na; 3\n", "a 3\na;  2\na;;b 1\n"),
     ("app;\x1b[2Jb 1\n", "app;\\x1b[2Jb 1\n"),
-], ids=["sorted", "fractions", "two columns", "numbered name", "spacing", "largest", "control"])
+], ids=["sorted", "fractions", "two columns", "numbered name", "spacing", "largest",
+        "nameless", "control"])
 def test_folded_stacks_come_back(text, expected):
     assert exported(text).stdout == expected
 

@@ -51,12 +51,17 @@ static size_t end_of_run(const struct stack_table *table, size_t first, size_t e
 }
 
 /* Adds the box of the rows from `first` to `end`, and those above it. False at the limit. */
-static bool add_box(struct builder *builder, uint32_t frame, uint32_t depth, size_t first, size_t end)
+static bool add_box(struct builder *builder, uint32_t frame, uint32_t depth, size_t first,
+                    size_t end)
 {
     struct flame_layout *layout = builder->layout;
     double left = position_of(builder, first);
-    struct flame_box box = {frame, depth, left, position_of(builder, end) - left,
-                            builder->before[end].tally, builder->before[end].baseline};
+    struct flame_box box = {frame,
+                            depth,
+                            left,
+                            position_of(builder, end) - left,
+                            builder->before[end].tally,
+                            builder->before[end].baseline};
     if (box.width <= 0 || box.width < layout->least_width)
         return true;
     if (layout->boxes.count == BOX_LIMIT)

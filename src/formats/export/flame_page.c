@@ -25,12 +25,13 @@ enum { SHADE_INLINED = CODE_LABEL + 1, SHADE_COUNT };
 static const struct shade {
     int red, green, blue;
 } kind_shades[SHADE_COUNT] = {
-    [CODE_PROGRAM] = {244, 143, 108}, [CODE_LIBRARY] = {240, 205, 104},
-    [CODE_KERNEL] = {196, 166, 232},  [CODE_JIT] = {134, 206, 134},
-    [CODE_BLOCKED] = {132, 176, 236}, [CODE_LABEL] = {204, 204, 204},
+    [CODE_PROGRAM] = {244, 143, 108},  [CODE_LIBRARY] = {240, 205, 104},
+    [CODE_KERNEL] = {196, 166, 232},   [CODE_JIT] = {134, 206, 134},
+    [CODE_BLOCKED] = {132, 176, 236},  [CODE_LABEL] = {204, 204, 204},
     [SHADE_INLINED] = {124, 208, 204},
 };
-static const struct shade grown = {240, 96, 80}, shrunk = {84, 148, 236}, unchanged = {228, 228, 228};
+static const struct shade grown = {240, 96, 80}, shrunk = {84, 148, 236},
+                          unchanged = {228, 228, 228};
 
 struct page {
     const struct stack_table *table;
@@ -209,7 +210,8 @@ static void write_header(struct page *page)
         fprintf(out, "; filtered to %.1f%% of the profile",
                 percent_of(totals.shown.weight, totals.all.weight));
     if (page->layout.least_width > 0)
-        fprintf(out, "; frames below %.2g%% are not drawn or searched", 100 * page->layout.least_width);
+        fprintf(out, "; frames below %.2g%% are not drawn or searched",
+                100 * page->layout.least_width);
     fputs("</text>\n", out);
     write_legend(page);
     fprintf(out,
@@ -243,7 +245,8 @@ static void write_page(struct stack_table *table, bool is_html, FILE *out)
         page.largest_change = fmax(page.largest_change, fabs(change_in(&page, box).points));
     if (is_html) {
         fputs("<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
-              "<link rel=\"icon\" href=\"data:,\">\n<title>", out);
+              "<link rel=\"icon\" href=\"data:,\">\n<title>",
+              out);
         write_xml(&page, stack_table_title(table), SIZE_MAX);
         fputs("</title>\n</head>\n<body>\n", out);
     } else {

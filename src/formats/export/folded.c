@@ -61,7 +61,7 @@ void folded_write(struct stack_table *table, FILE *out)
     struct spellings spellings = {0};
     spell_frames(&spellings, table);
     sort_by_spelling(table, &spellings);
-    vec_for_each(row, &table->rows) {
+    vec_for_each (row, &table->rows) {
         const uint32_t *cells = stack_row_cells(table, row);
         for (uint32_t i = 0; i < row->count; i++) {
             uint32_t id = spellings.ids[2 * cells[i] + (i + 1 < row->count)];

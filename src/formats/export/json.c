@@ -68,7 +68,8 @@ static void write_stacks(const struct stack_table *table, FILE *out)
         json_start_item(row == table->rows.items, out);
         fputc('{', out);
         if (table->has_thread_roots)
-            json_write_member("thread", table->frames.items[*stack_row_cells(table, row)].name, out);
+            json_write_member("thread", table->frames.items[*stack_row_cells(table, row)].name,
+                              out);
         else
             fputs("\"thread\":null", out);
         fputs(",\"frames\":", out);

@@ -109,7 +109,8 @@ static void put_sample(struct encoder *encoder, const struct stack_row *row)
     put_nested(&encoder->message, SAMPLE_VALUES, &encoder->part);
     if (labels_thread) {
         put_number(&encoder->part, LABEL_KEY, string_id(encoder, "thread"));
-        put_number(&encoder->part, LABEL_TEXT, string_id(encoder, table->frames.items[cells[0]].name));
+        put_number(&encoder->part, LABEL_TEXT,
+                   string_id(encoder, table->frames.items[cells[0]].name));
         put_nested(&encoder->message, SAMPLE_LABEL, &encoder->part);
     }
     put_nested(&encoder->profile, PROFILE_SAMPLE, &encoder->message);

@@ -51,7 +51,8 @@ static void write_profile(const struct stack_table *table, struct part part, FIL
     bool is_time = table->event->weighs_time && !table->counts_samples;
     fputs("{\"type\":\"sampled\",", out);
     json_write_member("name", name, out);
-    fprintf(out, ",\"unit\":\"%s\",\"startValue\":0,\"endValue\":%s", is_time ? "nanoseconds" : "none",
+    fprintf(out, ",\"unit\":\"%s\",\"startValue\":0,\"endValue\":%s",
+            is_time ? "nanoseconds" : "none",
             weight_format(sum_of(table, part), table->decimals).text);
     write_column(table, part, false, out);
     write_column(table, part, true, out);
@@ -96,7 +97,8 @@ void speedscope_write(struct stack_table *table, FILE *out)
 {
     stack_table_sort(table);
     fputs("{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\","
-          "\"exporter\":\"ptop@" PTOP_VERSION "\",", out);
+          "\"exporter\":\"ptop@" PTOP_VERSION "\",",
+          out);
     json_write_member("name", stack_table_title(table), out);
     fputs(",\"shared\":{\"frames\":[", out);
     vec_for_each (frame, &table->frames) {

@@ -33,7 +33,8 @@ static uint32_t function_frame(struct collector *collector, function_id function
     vec_extend(&collector->frame_of_function, (size_t)function + 1, 0xff);
     uint32_t *frame = &collector->frame_of_function.items[function];
     if (*frame == NO_ID)
-        *frame = add_frame(collector->table, *profile_function(collector->table->profile, function));
+        *frame =
+            add_frame(collector->table, *profile_function(collector->table->profile, function));
     return *frame;
 }
 

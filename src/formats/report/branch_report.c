@@ -56,7 +56,8 @@ void report_print_branches(struct view *view, const struct report_options *optio
                 view_totals(view).shown.samples);
         text_print(out, profile->events.items[view_options(view)->event].name);
         fputs("'\n# Cycles is the mean since the branch before. - is what the CPU does not "
-              "report.\n#\n", out);
+              "report.\n#\n",
+              out);
     }
     text_table_print(&text, !options->is_quiet, out);
     fputc('\n', out);

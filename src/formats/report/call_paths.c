@@ -5,7 +5,6 @@
 #include "formats/folded_name.h"
 #include "formats/weight.h"
 
-
 #define MARGIN "            "
 
 struct printer {
@@ -55,8 +54,8 @@ static void extend_groups(path_groups *groups, const struct call_path *paths, si
 static void keep_heavy_groups(path_groups *groups, const struct path_style *style)
 {
     vec_sort(groups, compare_groups);
-    while (groups->count && percent_of(groups->items[groups->count - 1].tally.weight, style->whole) <
-                                style->graph.threshold)
+    while (groups->count && percent_of(groups->items[groups->count - 1].tally.weight,
+                                       style->whole) < style->graph.threshold)
         groups->count--;
 }
 
@@ -98,7 +97,8 @@ static void print_branches(struct printer *printer, struct path_group parent, si
     for (size_t i = parent.first; i < parent.first + parent.count; i++)
         if (paths[i].count > depth)
             extend_groups(&groups, paths, i,
-                          groups.count && frame_at(&paths[i], depth) != frame_at(&paths[i - 1], depth));
+                          groups.count &&
+                              frame_at(&paths[i], depth) != frame_at(&paths[i - 1], depth));
     keep_heavy_groups(&groups, printer->style);
     size_t indent = printer->indent.size;
     for (size_t i = 0; i < groups.count; i++) {

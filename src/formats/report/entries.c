@@ -70,7 +70,8 @@ static struct entry *entry_of(struct entry_table *table, thread_id thread, funct
 
 static struct entry *leaf_entry(struct entry_table *table, const struct view_stack *stack)
 {
-    return entry_of(table, stack->thread, stack->count ? stack->functions[stack->count - 1] : NO_ID);
+    return entry_of(table, stack->thread,
+                    stack->count ? stack->functions[stack->count - 1] : NO_ID);
 }
 
 /* True only the first time for each stack, so that recursion counts once. */

@@ -81,7 +81,8 @@ static void add_columns(struct function_report *report)
         text_table_add_figure_column(text, "Children");
     text_table_add_figure_column(text, report->shows_children ? "    Self" : "Overhead");
     if (report->options->shows_samples)
-        text_table_add_figure_column(text, report->event->lacks_sample_counts ? "Count" : "Samples");
+        text_table_add_figure_column(text,
+                                     report->event->lacks_sample_counts ? "Count" : "Samples");
     if (report->options->shows_period)
         text_table_add_figure_column(text, "Period");
     for (enum rate rate = 0; rate < RATE_COUNT; rate++)
@@ -183,7 +184,8 @@ void report_print_functions(const event_views *views, event_id event,
 {
     const struct view *view = views->items[event];
     const struct profile *profile = view_profile(view);
-    struct function_report report = {view, &profile->events.items[event], options, view_totals(view)};
+    struct function_report report = {view, &profile->events.items[event], options,
+                                     view_totals(view)};
     entry_table_init(&report.table, view, choose_keys(profile, options->keys));
     for (size_t i = 0; i < views->count; i++)
         if (views->items[i])

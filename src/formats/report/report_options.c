@@ -41,8 +41,10 @@ static bool take_key(void *result, const char *word, struct error *error)
     if (text_equals(word, "overhead")) /* rows are always in that order */
         return true;
     if (!find_word(names, SORT_KEY_COUNT, text_equals(word, "sym") ? "symbol" : word, &key))
-        return error_set_usage(error, "report has no sort key '%s'\n"
-                                      "The keys are comm, pid, tid, dso and symbol.", word);
+        return error_set_usage(error,
+                               "report has no sort key '%s'\n"
+                               "The keys are comm, pid, tid, dso and symbol.",
+                               word);
     if (!sort_keys_have(keys, key))
         keys->items[keys->count++] = key;
     return true;
@@ -73,7 +75,8 @@ static bool take_graph_word(void *result, const char *word, struct error *error)
         return error_set_usage(error,
                                "report has no call-graph setting '%s'\n"
                                "Give graph, flat, folded or none; a least percentage; caller or "
-                               "callee; percent, period or count.", word);
+                               "callee; percent, period or count.",
+                               word);
     return true;
 }
 

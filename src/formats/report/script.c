@@ -108,7 +108,8 @@ static void append_mode(const struct script_printer *printer, const struct scrip
     if (printer->stack.count) {
         struct location_names names = names_of(&profile->names, printer->stack.items[0]);
         if (names.count)
-            mode = profile_function(profile, names.frames[0].function)->kind == CODE_KERNEL ? "K" : "U";
+            mode = profile_function(profile, names.frames[0].function)->kind == CODE_KERNEL ? "K"
+                                                                                            : "U";
     }
     buffer_printf(line->text, "%-5s ", mode);
 }

@@ -7,9 +7,9 @@
 
 /* By bit. */
 static const char *const field_names[] = {
-    "comm", "pid",     "tid",     "cpu",        "misc",      "time", "period",
-    "event", "trace",  "addr",    "weight",     "ip",        "sym",  "symoff",
-    "dso",  "srcline", "brstack", "brstacksym", "brstackoff",
+    "comm",  "pid",     "tid",     "cpu",        "misc",       "time", "period",
+    "event", "trace",   "addr",    "weight",     "ip",         "sym",  "symoff",
+    "dso",   "srcline", "brstack", "brstacksym", "brstackoff",
 };
 
 static const char *const class_prefixes[CLASS_COUNT] = {"hw:", "sw:", "trace:"};

@@ -111,8 +111,8 @@ static void append_frame(const struct script_line *line, location_id location, s
         append_source_line(line, location, depth);
 }
 
-void script_append_stack_frame(const struct script_line *line, location_id location,
-                               bool no_inline, bool is_inverted)
+void script_append_stack_frame(const struct script_line *line, location_id location, bool no_inline,
+                               bool is_inverted)
 {
     bool has_names = line->fields & FIELD_SYM;
     if (!has_names && module_of(line, location) == line->profile->labels)
@@ -139,7 +139,8 @@ static void append_branch_end(const struct script_line *line, uint64_t address,
         append_symbol(line, location, outermost_depth(line, location), true);
     } else {
         buffer_append_text(line->text, "0x");
-        append_hex(line->text, style == FIELD_BRSTACK ? address : frame_of(line, location).offset, 0);
+        append_hex(line->text, style == FIELD_BRSTACK ? address : frame_of(line, location).offset,
+                   0);
     }
     if (line->fields & FIELD_DSO)
         append_object(line, location);
@@ -149,9 +150,9 @@ static void append_branch_end(const struct script_line *line, uint64_t address,
 static void append_branch(const struct script_line *line, struct branch branch,
                           enum script_field style)
 {
-    static const char *const types[] = {"",        "COND",   "UNCOND",    "IND",      "CALL",
-                                        "IND_CALL", "RET",   "SYSCALL",   "SYSRET",   "COND_CALL",
-                                        "COND_RET", "ERET",  "IRQ",       "SERROR",   "NO_TX"};
+    static const char *const types[] = {"",         "COND", "UNCOND",  "IND",    "CALL",
+                                        "IND_CALL", "RET",  "SYSCALL", "SYSRET", "COND_CALL",
+                                        "COND_RET", "ERET", "IRQ",     "SERROR", "NO_TX"};
     if (style == FIELD_BRSTACK)
         buffer_append_char(line->text, ' ');
     append_branch_end(line, branch.from, style);

@@ -15,8 +15,8 @@ struct script_line {
 };
 
 /* A line for each function of the location, innermost first unless inverted. */
-void script_append_stack_frame(const struct script_line *line, location_id location,
-                               bool no_inline, bool is_inverted);
+void script_append_stack_frame(const struct script_line *line, location_id location, bool no_inline,
+                               bool is_inverted);
 
 /* For a sample without a call graph: the address and its function, on the sample's own line. */
 void script_append_leaf(const struct script_line *line, location_id location);

@@ -52,16 +52,18 @@ static void add_decimal_place(struct folded_input *input)
 {
     struct profile *profile = input->profile;
     for (bucket_id bucket = 0; bucket < profile->buckets.count; bucket++)
-        profile_add_total(profile, bucket,
-                          (struct tally){.weight = 9 * profile->buckets.items[bucket].total.weight});
+        profile_add_total(
+            profile, bucket,
+            (struct tally){.weight = 9 * profile->buckets.items[bucket].total.weight});
     input->sum *= 10;
     input->decimals++;
-    vec_for_each(event, &profile->events)
+    vec_for_each (event, &profile->events)
         event->decimals = input->decimals;
 }
 
 /* Places are added only while that leaves room for the sum to grow. Further ones are rounded. */
-static bool scale_counts(struct folded_input *input, const struct decimal *counts, uint64_t *weights)
+static bool scale_counts(struct folded_input *input, const struct decimal *counts,
+                         uint64_t *weights)
 {
     const uint64_t room = UINT64_MAX / 1000000;
     for (size_t i = 0; i < input->column_count; i++) {
@@ -101,12 +103,14 @@ static bool read_stack(struct folded_input *input, struct span text)
     bool is_truncated = text_starts_with(next, TRUNCATED_NAME ";");
     if (is_truncated)
         next += strlen(TRUNCATED_NAME ";");
+    /* FlameGraph writes a nameless leaf as a space, before the one that precedes the count. */
+    if (text_starts_with(end - 1, ";  "))
+        end++;
     input->stack.count = 0;
     while (next < end) {
         const char *separator = memchr(next, ';', (size_t)(end - next));
         size_t length = (size_t)((separator ? separator : end) - next);
-        if (length)
-            vec_push(&input->stack, locate(input, next, length));
+        vec_push(&input->stack, locate(input, next, length));
         next += length + 1;
     }
     return is_truncated;

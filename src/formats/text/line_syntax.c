@@ -229,7 +229,8 @@ static bool ends_with_period(const struct words *words, struct script_header *he
 static void parse_thread(struct words *words, struct script_header *header)
 {
     struct script_header scratch;
-    if (words->count > 2 && strspn(last_word(words, 0).start, "KUHGg") == last_word(words, 0).length &&
+    if (words->count > 2 &&
+        strspn(last_word(words, 0).start, "KUHGg") == last_word(words, 0).length &&
         (parse_cpu(last_word(words, 1), &scratch.cpu) ||
          parse_thread_ids(last_word(words, 1), &scratch)))
         words->count--;
@@ -351,7 +352,8 @@ bool line_parse_frame(const char *text, struct script_frame *frame)
     if (!is_address(address))
         return false;
     const char *branches = strstr(text, ") 0x");
-    struct span rest = span_between(span_end(address), branches ? branches + 1 : strchr(text, '\0'));
+    struct span rest =
+        span_between(span_end(address), branches ? branches + 1 : strchr(text, '\0'));
     *frame = (struct script_frame){
         .address = strtoull(address.start, NULL, 16), .symbol = rest, .path.start = ""};
     const char *path = find_path(rest);

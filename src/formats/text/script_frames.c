@@ -16,8 +16,8 @@ struct place {
 
 static bool is_kernel(const char *path)
 {
-    static const char *const user_areas[] = {"[unknown]", "[vdso",    "[vsyscall]", "[vectors]",
-                                             "[heap]",    "[stack",   "[anon",      "[sigpage]",
+    static const char *const user_areas[] = {"[unknown]", "[vdso",  "[vsyscall]", "[vectors]",
+                                             "[heap]",    "[stack", "[anon",      "[sigpage]",
                                              "[uprobes]", "[JIT"};
     const char *name = text_base_name(path);
     if (text_starts_with(name, "vmlinux") || text_ends_with(name, ".ko") || strstr(name, ".ko.") ||
@@ -35,7 +35,8 @@ static struct function model_of(struct profile *profile, const char *path)
     if (text_starts_with(name, "[kernel") || text_starts_with(name, "vmlinux"))
         return (struct function){.object = "[kernel]", .kind = CODE_KERNEL};
     if (is_kernel(path))
-        return (struct function){.object = profile_module(profile, MODULE_KERNEL, path, NULL)->name, .kind = CODE_KERNEL};
+        return (struct function){.object = profile_module(profile, MODULE_KERNEL, path, NULL)->name,
+                                 .kind = CODE_KERNEL};
     if ((text_starts_with(name, "perf-") && text_ends_with(name, ".map")) ||
         text_starts_with(name, "jitted-") || text_starts_with(path, "[JIT"))
         return (struct function){.object = "[JIT]", .kind = CODE_JIT};
@@ -53,9 +54,10 @@ static void add_function(struct place *place, const char *name, bool is_inlined)
     if (function.is_unnamed && function.object[0] == '[')
         function.name = function.object;
     else if (function.is_unnamed)
-        function.name = stand_in = xasprintf("[%s]", *function.object ? function.object : "unknown");
-    vec_push(&place->frames,
-             (struct named_frame){.function = names_intern_function(&place->profile->names, function)});
+        function.name = stand_in =
+            xasprintf("[%s]", *function.object ? function.object : "unknown");
+    vec_push(&place->frames, (struct named_frame){.function = names_intern_function(
+                                                      &place->profile->names, function)});
     free(stand_in);
 }
 
@@ -73,8 +75,8 @@ static void add_symbol(struct place *place, struct span symbol, bool is_inlined)
 {
     char *name = xstrndup(symbol.start, symbol.length);
     bool may_be_chain = place->model.kind == CODE_JIT && !strchr(name, ' ');
-    for (char *arrow; may_be_chain && place->frames.count < STACK_DEPTH_LIMIT &&
-                      (arrow = last_arrow(name));
+    for (char *arrow;
+         may_be_chain && place->frames.count < STACK_DEPTH_LIMIT && (arrow = last_arrow(name));
          *arrow = '\0')
         add_function(place, arrow + 2, true);
     add_function(place, name, is_inlined);
@@ -103,7 +105,8 @@ static location_id name_address(const struct place *place)
         profile_module(profile, MODULE_SYNTHETIC, *place->path ? place->path : UNKNOWN, NULL);
     if (!module->naming_problem) {
         char *problem = xasprintf("the text has none for them in %s: open the recording itself, "
-                                  "where its symbols are", module->name);
+                                  "where its symbols are",
+                                  module->name);
         module->naming_problem = profile_intern(profile, problem);
         free(problem);
     }
@@ -138,7 +141,7 @@ void script_frames_locate(struct script_frames *frames, const struct buffer *lin
     if (*known != NO_ID)
         vec_push(locations, *known);
     else
-        vec_for_each(frame, &place.frames)
+        vec_for_each (frame, &place.frames)
             vec_push(locations,
                      profile_location_of(profile, *profile_function(profile, frame->function)));
     vec_free(&place.frames);

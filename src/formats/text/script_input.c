@@ -69,9 +69,10 @@ static thread_id thread_of(struct script_input *input, const struct script_heade
     thread_id thread = string_pool_id(&input->thread_keys, input->key.data, input->key.size);
     if (thread < input->profile->threads.count)
         return thread;
-    return profile_add_thread(input->profile, (struct thread){.pid = header->pid,
-                                                              .tid = header->tid,
-                                                              .name = input->key.data + name_start});
+    return profile_add_thread(input->profile,
+                              (struct thread){.pid = header->pid,
+                                              .tid = header->tid,
+                                              .name = input->key.data + name_start});
 }
 
 static void end_place(struct script_input *input)
@@ -174,7 +175,8 @@ static const char *take_frame(struct script_input *input, const struct line *lin
 static void take_comment(struct script_input *input, char *text)
 {
     char *colon = strstr(text, " : ");
-    if (!colon || input->profile->threads.count || !text_starts_with(text, "# ") || colon < text + 3)
+    if (!colon || input->profile->threads.count || !text_starts_with(text, "# ") ||
+        colon < text + 3)
         return;
     const char *value = colon + 3;
     while (colon > text + 2 && colon[-1] == ' ')

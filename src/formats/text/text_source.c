@@ -111,7 +111,7 @@ static void prepare(struct source *source, struct pipeline *pipeline)
 
 static void add_line(struct text_source *text, struct profile *profile, const struct line *line)
 {
-    const char *problem = line->defect ? line->defect
+    const char *problem = line->defect   ? line->defect
                           : text->script ? script_input_add(text->script, line)
                                          : folded_input_add(text->folded, line);
     if (problem && ++text->skipped <= SKIPS_SHOWN)
