@@ -51,7 +51,9 @@ static int load(struct side *side, const char *path, const struct view_request *
     if (status || (status = batch_run(&side->batch, NULL, NULL)))
         return status;
     side->profile = session_profile(side->batch.session);
-    console_say_notices(side->profile->notices, &side->batch.notices_printed);
+    reading_say_trouble(&side->batch);
+    if (side->batch.was_interrupted)
+        return EXIT_FAILURE;
     struct error error = {0};
     if (!reading_chosen_event(side->profile, request, &side->event, &error)) {
         error_add_context(&error, "%s", path);

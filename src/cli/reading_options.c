@@ -1,6 +1,9 @@
 #include "cli/reading_options.h"
 
 #include "base/number.h"
+#include "cli/console.h"
+
+#include <signal.h>
 
 #define MEMBER(name) offsetof(struct view_request, name)
 
@@ -47,6 +50,22 @@ bool reading_chosen_event(struct profile *profile, const struct view_request *re
     bool is_known = !request->event || view_request_resolve(request, profile, &options, error);
     *event = options.event;
     return is_known;
+}
+
+void reading_say_trouble(struct batch *batch)
+{
+    struct profile *profile = session_profile(batch->session);
+    const struct profile_counts *counts = &profile->counts;
+    if (counts->lost || counts->unknown_records || counts->malformed_records)
+        batch_say_health(batch);
+    else
+        console_say_notices(profile->notices, &batch->notices_printed);
+}
+
+void reading_allow_interrupts(void)
+{
+    signal(SIGINT, SIG_DFL);
+    signal(SIGTERM, SIG_DFL);
 }
 
 bool option_set_percent(void *member, const char *value, struct error *error)

@@ -1,7 +1,7 @@
 /* perf's spellings that `report`, `script` and `diff` share, and the views that they print. */
 #pragma once
 
-#include "cli/shared_options.h"
+#include "cli/batch.h"
 
 /* -c -d -f and their long forms, into a struct view_request. */
 extern const struct option_spec reading_option_specs[];
@@ -16,6 +16,12 @@ struct view *reading_view_of(struct profile *profile, const struct view_request 
 /* Sets `event` to the one that --event names, or to NO_ID without that flag. */
 bool reading_chosen_event(struct profile *profile, const struct view_request *request,
                           event_id *event, struct error *error);
+
+/* Prints the notices, and the health line only if samples were lost or records skipped. */
+void reading_say_trouble(struct batch *batch);
+
+/* Once a file is read there is nothing to save, so Ctrl-C may end a long printout at once. */
+void reading_allow_interrupts(void);
 
 /* A setter for --percent-limit, into a double. */
 bool option_set_percent(void *member, const char *value, struct error *error);

@@ -157,6 +157,7 @@ static int print_result(const struct report_settings *settings, struct batch *ba
     bool shows_stats = settings->shows_stats || settings->dumps;
     bool shows_tables = !shows_stats && !settings->shows_only_header;
     struct error error = {0};
+    reading_allow_interrupts();
     if (settings->shows_header || settings->shows_only_header)
         summary_print_header(profile, stdout);
     if (shows_stats)
@@ -167,7 +168,7 @@ static int print_result(const struct report_settings *settings, struct batch *ba
     if (shows_tables && !settings->report.is_quiet)
         batch_say_health(batch);
     else
-        console_say_notices(profile->notices, &batch->notices_printed);
+        reading_say_trouble(batch);
     return EXIT_SUCCESS;
 }
 

@@ -7,8 +7,6 @@
 
 #include <string.h>
 
-enum { INTERRUPT_CHECK_INTERVAL = 256 };
-
 struct script_settings {
     const char *input;
     bool shows_header, shows_only_header;
@@ -104,11 +102,6 @@ static void print_published(struct script_run *run)
     if (run->has_failed || run->settings->shows_only_header)
         return;
     for (; run->position < profile->log.published && !ferror(stdout); run->position++) {
-        if (run->position % INTERRUPT_CHECK_INTERVAL == 0 && !profile->origin.is_stream &&
-            console_take_interrupts()) {
-            run->has_failed = !error_set(&run->error, "interrupted");
-            return;
-        }
         const struct sample *sample = sample_log_at(&profile->log, run->position);
         struct view *view = run->views.items[profile->buckets.items[sample->bucket].event];
         if (view && view_accepts(view, sample))
@@ -143,8 +136,9 @@ static int print_script(struct script_settings *settings)
     run.printer = script_printer_new(run.profile, &settings->script);
     status = batch_run(&batch, print_progressively, &run);
     if (!status) {
+        reading_allow_interrupts();
         print_published(&run);
-        console_say_notices(run.profile->notices, &batch.notices_printed);
+        reading_say_trouble(&batch);
         status = run.has_failed ? console_fail(&run.error) : EXIT_SUCCESS;
     }
     vec_for_each (view, &run.views)

@@ -90,7 +90,8 @@ def test_limits_on_depth_and_length():
     ("pool 2  4321 5.000001: cpu-clock: ", "pool 2;main;leaf 1"),
     ("pool 2  4321 cpu-clock: ", "pool 2;main;leaf 1"),
     ("java  4321     250000 cpu-clock: ", "java;main;leaf 250000"),
-    ("kworker/0:1 7 [000] 5.1: sched:sched_switch: prev_pid=7 ==> next 9", "kworker/0:1;main;leaf 1"),
+    ("kworker/0:1 7 [000] 5.1: sched:sched_switch: prev_pid=7 ==> next 9",
+     "kworker/0:1;main;leaf 1"),
     (":-1    -1 [001] 5.000001: 3 cycles: ", ":-1;main;leaf 3"),
     ("app  4321 ", "app;main;leaf 1"),
     ("", "main;leaf 1"),
@@ -157,7 +158,8 @@ def test_damaged_text_never_crashes():
         damaged = bytearray(text.encode())
         for _ in range(12):
             damaged[generator.randrange(len(damaged))] = generator.choice(b"\n\t ():;.9e[]/\xff")
-        assert ptop("report", "-i", write("input", bytes(damaged)), status=None).returncode in (0, 1)
+        result = ptop("report", "-i", write("input", bytes(damaged)), status=None)
+        assert result.returncode in (0, 1)
 
 
 def test_public_folded_files(corpus):

@@ -101,23 +101,26 @@ static void add_rate(struct text_table *text, enum rate rate, struct rate_terms 
         text_table_add(text, "-");
 }
 
+static void add_thread(struct text_table *text, const struct thread *thread, enum sort_key key)
+{
+    char id[16] = "";
+    if (key != SORT_COMM)
+        snprintf(id, sizeof id, "%d:", key == SORT_PID ? thread->pid : thread->tid);
+    const char *process_name = key == SORT_PID && thread->process ? thread->process->name : NULL;
+    text_table_add_name(text, id, process_name ? process_name : thread->name, "");
+}
+
 static void add_key(struct function_report *report, const struct entry *entry, enum sort_key key)
 {
-    const struct thread *thread = &report->table.profile->threads.items[entry->thread];
-    const char *process_name = thread->process ? thread->process->name : NULL;
+    const struct profile *profile = report->table.profile;
     if (key == SORT_SYMBOL)
         text_table_add_symbol(&report->text, function_of(report, entry));
     else if (key == SORT_DSO)
         text_table_add_object(&report->text, function_of(report, entry));
-    else if (report->table.profile->origin.lacks_threads)
+    else if (profile->origin.lacks_threads)
         text_table_add(&report->text, "-");
-    else if (key == SORT_COMM)
-        text_table_add(&report->text, "%s", thread->name);
-    else if (key == SORT_PID)
-        text_table_add(&report->text, "%d:%s", thread->pid,
-                       process_name ? process_name : thread->name);
     else
-        text_table_add(&report->text, "%d:%s", thread->tid, thread->name);
+        add_thread(&report->text, &profile->threads.items[entry->thread], key);
 }
 
 static void add_row(struct function_report *report, const struct entry *entry)

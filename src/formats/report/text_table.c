@@ -1,6 +1,5 @@
 #include "formats/report/text_table.h"
 
-#include "base/alloc.h"
 #include "base/number.h"
 #include "base/text.h"
 
@@ -27,34 +26,39 @@ static size_t character_count(const char *text)
     return count;
 }
 
-void text_table_add(struct text_table *table, const char *format, ...)
+void text_table_add_name(struct text_table *table, const char *prefix, const char *name,
+                         const char *suffix)
 {
-    char *text;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    if (length < 0)
-        out_of_memory();
     buffer_truncate(&table->scratch, 0);
-    text_append_printable(&table->scratch, text);
-    free(text);
+    buffer_append_text(&table->scratch, prefix);
+    text_append_printable(&table->scratch, name);
+    buffer_append_text(&table->scratch, suffix);
     const char *cell = arena_strdup(&table->arena, buffer_text(&table->scratch));
     struct text_column *column = &table->columns.items[table->cells.count % table->columns.count];
-    size_t width = MIN(character_count(cell), WIDTH_LIMIT);
-    column->width = MAX(column->width, width);
+    size_t length = character_count(cell);
+    column->width = MAX(column->width, MIN(length, WIDTH_LIMIT));
     vec_push(&table->cells, cell);
+}
+
+void text_table_add(struct text_table *table, const char *format, ...)
+{
+    char figure[WIDTH_LIMIT];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(figure, sizeof figure, format, arguments);
+    va_end(arguments);
+    text_table_add_name(table, figure, "", "");
 }
 
 void text_table_add_object(struct text_table *table, const struct function *function)
 {
-    text_table_add(table, "%s", *function->object ? function->object : "-");
+    text_table_add_name(table, "", *function->object ? function->object : "-", "");
 }
 
 void text_table_add_symbol(struct text_table *table, const struct function *function)
 {
-    text_table_add(table, "[%c] %s%s", function->kind == CODE_KERNEL ? 'k' : '.', function->name,
-                   function->is_inlined ? " (inlined)" : "");
+    text_table_add_name(table, function->kind == CODE_KERNEL ? "[k] " : "[.] ", function->name,
+                        function->is_inlined ? " (inlined)" : "");
 }
 
 static void print_cell(const struct text_table *table, size_t index, const char *text, FILE *out)

@@ -22,8 +22,10 @@ struct text_table {
 void text_table_add_figure_column(struct text_table *table, const char *title);
 void text_table_add_name_column(struct text_table *table, const char *title);
 
-/* Each fills the next cell, and makes its text printable. */
+/* Each fills the next cell: the first with a short figure, the rest with an untrusted name. */
 void text_table_add(struct text_table *table, const char *format, ...) PRINTF_LIKE(2);
+void text_table_add_name(struct text_table *table, const char *prefix, const char *name,
+                         const char *suffix);
 void text_table_add_object(struct text_table *table, const struct function *function);
 void text_table_add_symbol(struct text_table *table, const struct function *function);
 
