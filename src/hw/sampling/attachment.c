@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/number.h"
+#include "hw/target/cgroup.h"
 #include "hw/target/refusal.h"
 
 #include <errno.h>
@@ -75,6 +76,9 @@ static bool explain(const struct attachment *attachment, const struct attach_eve
                        "A filter compares the event's own fields, as in: fd == 1 && count > 9");
         return false;
     }
+    if (refused->code == ENOENT && attachment->request.target->kind == TARGET_CGROUP &&
+        event->attr.type == PERF_TYPE_SOFTWARE)
+        return cgroup_explain_no_controller(error);
     return refusal_explain(kernel_of(attachment), refused, error);
 }
 

@@ -38,3 +38,11 @@ int cgroup_open(const struct kernel *kernel, const char *name, struct error *err
     }
     return fd;
 }
+
+bool cgroup_explain_no_controller(struct error *error)
+{
+    error_format(error, 0, false, "the cgroup has no perf_event controller");
+    error_add_hint(error, "It gets one once any controller is on: "
+                          "echo +pids > /sys/fs/cgroup/cgroup.subtree_control");
+    return false;
+}

@@ -1,0 +1,250 @@
+"""Live sampling through `ptop export TARGET`: targets, shares, privilege, wall time and faults."""
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import AS_USER, PTOP, Folded, export, ptop, run, wait_until
+
+MS = 1_000_000
+CLOCK = ["-e", "cpu-clock"]
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+
+
+@pytest.fixture(scope="module")
+def workloads(compile_program):
+    return compile_program("workloads.c")
+
+
+def paranoid_level():
+    return int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+
+
+@pytest.fixture(params=["root", "user"])
+def who(request):
+    """The prefix that runs a command as root, or as an ordinary user."""
+    if request.param == "root" and os.geteuid() != 0:
+        pytest.skip("needs root")
+    if request.param == "user" and paranoid_level() > 2:
+        pytest.skip("perf_event_paranoid forbids ordinary users to sample")
+    return AS_USER if request.param == "user" else []
+
+
+def threads_of(process):
+    return sorted(int(name) for name in os.listdir(f"/proc/{process.pid}/task"))
+
+
+def state_of(process):
+    return Path(f"/proc/{process.pid}/stat").read_text().rsplit(") ", 1)[1][0]
+
+
+def wait_for_exec(process, program):
+    wait_until(lambda: Path(f"/proc/{process.pid}/comm").read_text().strip() == program.name)
+
+
+def start_export(spawn, *arguments):
+    """Returns once it samples, which is before its second thread of work starts."""
+    process = spawn(PTOP, "export", *arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                    text=True)
+    tasks = Path(f"/proc/{process.pid}/task")
+    wait_until(lambda: any(task.read_text() == "ptop-pipeline\n" for task in tasks.glob("*/comm")))
+    return process
+
+
+def finish_export(process):
+    output, errors = process.communicate(timeout=60)
+    assert process.returncode == 0, errors
+    return Folded(output), errors
+
+
+def weight_with(stacks, name):
+    return stacks.share_with(name) * stacks.total / 100
+
+
+@pytest.mark.parametrize("how", ["launched", "attached"])
+def test_a_known_split(compile_program, public_ptop, spawn, who, how):
+    split = compile_program("split.c", "-fomit-frame-pointer")
+    target = ["--", split, "1"]
+    if how == "attached":
+        process = spawn(*who, split, "1")
+        wait_for_exec(process, split)
+        target = ["-p", process.pid]
+    stacks = Folded(run(*who, public_ptop, "export", "-F", 3000, *target).stdout)
+    in_work = stacks.share_with("main", "work")
+    assert in_work > 90, stacks
+    for name, share in [("sixty", 60), ("thirty", 30), ("ten", 10)]:
+        assert 100 * stacks.share_with("work", name) / in_work == pytest.approx(share, abs=3)
+
+
+def test_the_stacks_of_python_reach_start():
+    script = "import json, re\nfor i in range(60000): re.sub('a', 'b', json.dumps({'a': [i] * 9}))"
+    stacks = export("--", "/usr/bin/python3", "-c", script)
+    assert stacks.share(lambda stack: stack[1] == "_start") >= 98, stacks
+
+
+def test_old_and_new_threads_are_each_sampled_once(workloads, spawn):
+    target = spawn(workloads, "threads", 300, stdin=subprocess.PIPE)
+    wait_until(lambda: len(threads_of(target)) == 2)
+    profiler = start_export(spawn, *CLOCK, "-p", target.pid)
+    target.communicate(b"\n")
+    stacks, _ = finish_export(profiler)
+    for name in ("born_early", "born_late"):
+        assert weight_with(stacks, name) == pytest.approx(300 * MS, rel=0.3), stacks
+
+
+def test_a_group_that_cannot_be_inherited_follows_new_threads(workloads):
+    stacks = export("-e", "{cpu-clock,faults}:S", "--", workloads, "threads", 300)
+    assert weight_with(stacks, "born_late") > 100 * MS, stacks
+
+
+def test_one_thread_alone(workloads, spawn):
+    target = spawn(workloads, "threads", 150, stdin=subprocess.PIPE)
+    wait_until(lambda: len(threads_of(target)) == 2)
+    other, = set(threads_of(target)) - {target.pid}
+    profiler = start_export(spawn, "-t", other)
+    target.communicate(b"\n")
+    stacks, _ = finish_export(profiler)
+    assert stacks.share_with("born_early") > 90 and stacks.share_with("born_late") == 0
+
+
+def test_a_process_whose_main_thread_has_exited(workloads, spawn):
+    target = spawn(workloads, "orphan", 60000)
+    wait_until(lambda: state_of(target) == "Z")
+    assert export("-p", target.pid, "--for", 0.3).share_with("born_late", "spin") > 90
+
+
+def test_dumps_grow_for_a_child_with_a_deep_stack(workloads):
+    stacks = export(*CLOCK, "--", "sh", "-c", f"{workloads} deep 1500; true")
+    assert stacks.share(lambda stack: stack[1] == "_start") >= 90, stacks
+    assert stacks.total == pytest.approx(1500 * MS, rel=0.3)
+
+
+def test_kernel_time_shows_with_or_without_privilege(workloads, public_ptop, who):
+    result = run(*who, public_ptop, "export", *CLOCK, "--", workloads, "kernel", 400)
+    stacks = Folded(result.stdout)
+    if who and paranoid_level() == 2:
+        assert stacks.share_with("[kernel, not sampled]") > 70
+        assert "perf_event_paranoid=1" in result.stderr
+    else:
+        assert stacks.share_with("[kernel, not sampled]") == 0
+    assert stacks.total == pytest.approx(400 * MS, rel=0.3)
+
+
+def test_wall_time_splits_spinning_from_sleeping(workloads, public_ptop, who):
+    result = run(*who, public_ptop, "export", "--wall", "--", workloads, "alternate", 200)
+    stacks = Folded(result.stdout)
+    spinning, napping = (1000 * int(number) for number in
+                         re.search(r"spin (\d+) nap (\d+)", result.stderr).groups())
+    assert stacks.total == pytest.approx(spinning + napping, rel=0.15)
+    assert weight_with(stacks, "nap") == pytest.approx(napping, rel=0.25), stacks
+    assert stacks.share(lambda stack: "spin" in stack and stack[-1] == "[blocked]") < 2
+    # Without privilege a preempted thread's stack cannot be had.
+    unplaced = weight_with(stacks, "[unattributed]") + weight_with(stacks, "[kernel, not sampled]")
+    assert weight_with(stacks, "spin") + unplaced == pytest.approx(spinning, rel=0.25), stacks
+
+
+@needs_root
+def test_wall_time_has_threads_that_never_wake(workloads, spawn):
+    target = spawn(workloads, "crowd", 3)
+    wait_until(lambda: len(threads_of(target)) == 4)
+    stacks = export("--wall", "-p", target.pid, "--for", 0.5)
+    asleep = stacks.share(lambda stack: "sleep_forever" in stack and stack[-1] == "[blocked]")
+    assert asleep == pytest.approx(75, abs=8), stacks
+
+
+@needs_root
+def test_wall_time_tells_waiting_for_a_cpu_from_blocking(workloads):
+    cpu = min(os.sched_getaffinity(0))
+    stacks = export("--wall", "--focus", "^spin$", "--", "taskset", "-c", cpu, "sh", "-c",
+                    f"{workloads} orphan 200 & {workloads} orphan 200; wait")
+    assert stacks.share_with("[waiting for CPU]") > 30 and stacks.share_with("[blocked]") < 2
+
+
+@needs_root
+def test_a_flood_is_sampled_down_with_its_weight(workloads):
+    result = ptop("export", "-e", "syscalls:sys_enter_getppid", "--", workloads, "flood", 1500,
+                  status=None)
+    if "tracefs" in result.stderr or "unknown event" in result.stderr:
+        pytest.skip("this kernel has no system call tracepoints")
+    calls = int(re.search(r"calls (\d+)", result.stderr).group(1))
+    assert "sampled down" in result.stderr
+    assert Folded(result.stdout).total == pytest.approx(calls, rel=0.2)
+
+
+def test_samples_shown_and_lost_add_up(workloads, spawn):
+    target = spawn(workloads, "threads", 300, stdin=subprocess.PIPE)
+    wait_until(lambda: len(threads_of(target)) == 2)
+    profiler = start_export(spawn, *CLOCK, "-m", 32, "--weight", "samples", "-p", target.pid)
+    profiler.send_signal(signal.SIGSTOP)
+    target.communicate(b"\n")
+    profiler.send_signal(signal.SIGCONT)
+    stacks, errors = finish_export(profiler)
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 0):
+        pytest.skip("this kernel does not tell of a loss that no record follows")
+    lost = int(re.search(r"lost (\d+)", errors).group(1))
+    assert lost > 300 and stacks.total + lost == pytest.approx(600, rel=0.3)
+
+
+def test_too_few_descriptors_leave_some_threads_out(workloads, spawn):
+    target = spawn(workloads, "crowd", 300)
+    wait_until(lambda: len(threads_of(target)) == 301)
+    limit = 200 + 4 * os.cpu_count()
+    result = run("prlimit", f"--nofile={limit}", PTOP, "export", "-p", target.pid, "--for", 0.3)
+    assert re.search(r"only \d+ of 301 threads", result.stderr) and "ulimit -n" in result.stderr
+    assert Folded(result.stdout).share_with("spin") > 90
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_run_with_its_result(workloads, spawn, number):
+    target = spawn(workloads, "crowd", 0)
+    wait_for_exec(target, workloads)
+    profiler = start_export(spawn, "-p", target.pid)
+    schedule = Path(f"/proc/{target.pid}/schedstat")
+    start = int(schedule.read_text().split()[0])
+    wait_until(lambda: int(schedule.read_text().split()[0]) > start + 100 * MS)
+    profiler.send_signal(number)
+    assert finish_export(profiler)[0].share_with("spin") > 90
+    assert target.poll() is None
+
+
+def test_a_command_beside_a_target_is_only_a_timer(workloads, spawn):
+    target = spawn(workloads, "crowd", 0)
+    wait_for_exec(target, workloads)
+    result = ptop("export", "-a", "-p", target.pid, "--", "sleep", 0.2)
+    assert {stack[0] for stack in Folded(result.stdout).stacks} == {"workloads"}
+    assert "-p wins over -a" in result.stderr
+
+
+def test_a_command_starts_as_it_would_without_ptop():
+    limited = ["prlimit", "--nofile=500:2000", "env", "--ignore-signal=HUP", "--block-signal=USR1"]
+    for report in (["grep", "-hE", "^(Sig[BI]|Max open)", "/proc/self/status", "/proc/self/limits"],
+                   ["ls", "/proc/self/fd"]):
+        under_ptop = run(*limited, PTOP, "export", "-o", "out.folded", "--", *report, status=None)
+        assert under_ptop.stdout == run(*limited, *report).stdout
+
+
+@pytest.mark.parametrize("target, status, words", [
+    (["-p", "2147483647"], 1, "no such process: 2147483647"),
+    (["-t", "2147483647"], 1, "no such thread"),
+    (["-p", "x"], 2, "-p takes ids"),
+    (["-C", "1-0"], 2, "-C takes CPUs"),
+    (["-C", "8000"], 1, "CPU 8000 is offline"),
+    (["-G", "no/such/group"], 1, "cannot open the cgroup"),
+    (["--", "no-such-program"], 1, "cannot run no-such-program"),
+    (["--", "/etc/passwd"], 1, "chmod +x"),
+    (["-e", "cpu-clock", "--call-graph", "lbr", "--", "true"], 1, "LBR call stacks need"),
+])
+def test_a_wrong_target_says_why(target, status, words):
+    assert words in ptop("export", *target, status=status).stderr
+
+
+@needs_root
+def test_the_process_of_another_user_is_explained(spawn, public_ptop):
+    if paranoid_level() > 2:
+        pytest.skip("perf_event_paranoid forbids ordinary users to sample")
+    target = spawn("sleep", 60)
+    errors = run(*AS_USER, public_ptop, "export", "-p", target.pid, status=1).stderr
+    assert "belongs to another user" in errors and "sudo" in errors
