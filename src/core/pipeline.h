@@ -61,6 +61,17 @@ struct known_sample {
 };
 void pipeline_add_known_sample(struct pipeline *pipeline, const struct known_sample *sample);
 
+/*
+ * Lets a source watch its records in order of time, without the profile's lock. It may add known
+ * samples, which are not observed, and bind and unbind ids.
+ */
+struct pipeline_observer {
+    void (*saw_record)(void *context, const void *record); /* no sample; before it takes effect */
+    bool (*saw_sample)(void *context, const struct known_sample *sample); /* false: leave it out */
+    void *context;
+};
+void pipeline_observe(struct pipeline *pipeline, struct pipeline_observer observer);
+
 /* The current process with this pid, or the kernel's mappings for -1. Made if it is new. */
 struct process *pipeline_process(struct pipeline *pipeline, pid_t pid);
 

@@ -34,6 +34,7 @@ struct pipeline {
     struct stack_builder *builder;
     struct deferred_samples deferred;
 
+    struct pipeline_observer observer;
     struct dump_usage dump_usage;
     uint64_t lost_in_rings, lost_in_summary;
     uint64_t lost_at_last_sample;
@@ -78,6 +79,11 @@ struct profile *pipeline_profile(struct pipeline *pipeline)
 struct dump_usage pipeline_dump_usage(const struct pipeline *pipeline)
 {
     return pipeline->dump_usage;
+}
+
+void pipeline_observe(struct pipeline *pipeline, struct pipeline_observer observer)
+{
+    pipeline->observer = observer;
 }
 
 layout_id pipeline_add_layout(struct pipeline *pipeline, const struct perf_event_attr *attr,
@@ -239,6 +245,9 @@ static void take_sample(void *context, const struct sample_record *record, layou
         .end = stack.end,
         .record = record,
     };
+    const struct pipeline_observer *observer = &pipeline->observer;
+    if (observer->saw_sample && !observer->saw_sample(observer->context, &sample))
+        return;
     profile_lock(pipeline->profile);
     pipeline->profile->counts.records[PERF_RECORD_SAMPLE]++;
     if (record->read_count && pipeline->layout_by_id.count)
@@ -363,6 +372,9 @@ static void process_record(void *context, const struct queued_record *record)
         is_sound = record_decode_trailer(record->bytes, attr, &trailer) &&
                    deferred_complete(&pipeline->deferred, record->bytes, trailer.tid, take_sample,
                                      pipeline);
+
+    if (is_sound && pipeline->observer.saw_record)
+        pipeline->observer.saw_record(pipeline->observer.context, record->bytes);
 
     struct profile_counts *counts = &pipeline->profile->counts;
     profile_lock(pipeline->profile);

@@ -241,6 +241,7 @@ bool pump_run(struct source *source, struct pipeline *pipeline,
 {
     struct sampler *sampler = (struct sampler *)source;
     pthread_mutex_lock(&sampler->lock);
+    pipeline_observe(pipeline, (struct pipeline_observer){saw_record, saw_sample, sampler});
     if (sampler->target->kind != TARGET_COMMAND)
         snapshot_target(pipeline, sampler->target, &sampler->channels.offspring, 0);
     sampler->pacing.interval_ms = QUICK_INTERVAL_MS;

@@ -62,7 +62,7 @@ static void finish(struct run *run)
     run->source->ops->stop(run->source);
     assert_true(run->source->ops->run(run->source, run->pipeline,
                                       &(struct source_listener){ignore_batch}, &run->error));
-    profile_publish(run->profile, sample_log_end(&run->profile->log));
+    profile_publish(run->profile, run->profile->log.end);
 }
 
 static bool switch_to(struct run *run, enum call_graph mode)
