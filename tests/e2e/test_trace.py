@@ -37,11 +37,9 @@ def test_the_same_calls_and_errors_as_strace(program):
             for call in trace(program, "varied")] == expected
 
 
-# Few calls get their paths from tracepoints where the kernel has them, and many from BPF.
-@pytest.mark.parametrize("selection", ["openat,lseek,rename*,*access*,mmap,kill,exit*", "*"])
-def test_arguments_and_results(program, selection):
+def test_arguments_and_results(program):
     text = "\n".join(f"{call.name}({call.arguments}) = {call.result}"
-                     for call in trace("-e", selection, program, "varied"))
+                     for call in trace(program, "varied"))
     for expected in [
         r'openat(dfd: AT_FDCWD, filename: "made \"here\"\x1b", flags: O_WRONLY|O_CREAT|O_CLOEXEC, '
         'mode: 0640) = 3',
@@ -54,6 +52,21 @@ def test_arguments_and_results(program, selection):
         "exit_group(error_code: 7) = ?",
     ]:
         assert expected in text
+
+
+def test_a_long_path_is_whole(program):
+    path = "/missing" * 300 + "/é"
+    assert any(f'"{path}"' in call.arguments for call in trace("cat", path, status=1))
+
+
+def test_without_bpf_paths_come_from_tracepoints(program):
+    script = ("mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing; "
+              'exec setpriv --bounding-set=-bpf,-sys_admin "$@"')
+    text = run("unshare", "--mount", "sh", "-c", script, "sh", PTOP, "trace", "-e", "*access*",
+               program, "varied", status=STATUS).stderr
+    if "paths are shown as addresses" in text or "ptop:" not in text:
+        pytest.skip("this kernel's tracepoints carry no paths, or BPF needs no privilege")
+    assert "long paths are cut short" in text and '"/missing/untouched"' in text
 
 
 @pytest.mark.parametrize("mode, flags", [("dwarf", []), ("fp", ["-O0"])])

@@ -6,17 +6,8 @@
 
 #include <unistd.h>
 
-enum {
-    ENTRY_EVENT,
-    EXIT_EVENT,
-    FIRST_STRING_EVENT,
-    /*
-     * Each tracepoint takes a descriptor for each thread and CPU, and the kernel takes some
-     * milliseconds to remove it. Past a few, one BPF program is the lighter way to the strings.
-     */
-    FEW_STRING_EVENTS = 8,
-    READ_BATCH = 4096,
-};
+enum { ENTRY_EVENT, EXIT_EVENT, FIRST_STRING_EVENT };
+enum { READ_BATCH = 4096 };
 
 struct syscall_tracer {
     const struct kernel *kernel;
@@ -74,32 +65,37 @@ static bool open_fetcher(struct syscall_tracer *tracer, const struct target *tar
     return tracer->fetcher != NULL;
 }
 
+static bool wants_strings(struct syscall_tracer *tracer, int number)
+{
+    return syscall_table_selects(tracer->table, ABI_NATIVE, number) &&
+           syscall_table_find(tracer->table, ABI_NATIVE, number)->strings;
+}
+
+/*
+ * BPF comes first even where the calls' own tracepoints carry strings: those cut a path after some
+ * 60 bytes and blank out what is not ASCII, and each takes a descriptor for every thread and CPU.
+ */
 static bool arrange_strings(void *context, const struct target *target, struct error *error)
 {
     struct syscall_tracer *tracer = context;
-    VEC(const char *) tracepoints = {0};
-    size_t wanted = 0;
-    for (int number = 0; number < SYSCALL_NUMBER_LIMIT; number++) {
-        if (!syscall_table_selects(tracer->table, ABI_NATIVE, number))
+    int number = 0;
+    while (number < SYSCALL_NUMBER_LIMIT && !wants_strings(tracer, number))
+        number++;
+    struct error problem;
+    if (number == SYSCALL_NUMBER_LIMIT || open_fetcher(tracer, target, &problem))
+        return true;
+    for (; number < SYSCALL_NUMBER_LIMIT; number++) {
+        if (!wants_strings(tracer, number))
             continue;
-        const struct syscall *call = syscall_table_find(tracer->table, ABI_NATIVE, number);
-        wanted += call->strings != 0;
-        if (call->string_tracepoint)
-            vec_push(&tracepoints, call->string_tracepoint);
+        const char *name = syscall_table_find(tracer->table, ABI_NATIVE, number)->string_tracepoint;
+        if (name && !add_event(tracer, name, error))
+            return false;
     }
-    struct error problem = {0};
-    bool prefers_bpf = tracepoints.count < wanted || tracepoints.count > FEW_STRING_EVENTS;
-    bool arranged = true;
-    if (!prefers_bpf || !open_fetcher(tracer, target, &problem)) {
-        for (size_t i = 0; arranged && i < tracepoints.count; i++)
-            arranged = add_event(tracer, tracepoints.items[i], error);
-        if (wanted && !tracepoints.count)
-            notices_add(tracer->request.notices,
-                        "paths are shown as addresses: this kernel's tracepoints lack them, and %s",
-                        problem.text);
-    }
-    vec_free(&tracepoints);
-    return arranged;
+    notices_add(tracer->request.notices, "%s, because %s",
+                tracer->events->count > FIRST_STRING_EVENT ? "long paths are cut short"
+                                                           : "paths are shown as addresses",
+                problem.text);
+    return true;
 }
 
 static bool prepare(struct syscall_tracer *tracer, struct error *error)
