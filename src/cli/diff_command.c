@@ -1,4 +1,3 @@
-#include "base/text.h"
 #include "cli/batch.h"
 #include "cli/browse.h"
 #include "cli/commands.h"
@@ -7,6 +6,8 @@
 #include "cli/reading_options.h"
 #include "core/merge.h"
 #include "formats/report/report.h"
+
+#include <string.h>
 
 enum { BEFORE, AFTER, SIDE_COUNT };
 
@@ -67,18 +68,31 @@ static int load(struct side *side, const char *path, const struct view_request *
     return EXIT_FAILURE;
 }
 
+/* Without a modifier that only asks for precision, which changes nothing that is counted. */
+static size_t plain_length(const char *event)
+{
+    const char *colon = strrchr(event, ':');
+    return colon && !colon[1 + strspn(colon + 1, "pP")] ? (size_t)(colon - event) : strlen(event);
+}
+
+static bool is_same_event(const struct profile_event *a, const struct profile_event *b)
+{
+    size_t length = plain_length(a->name);
+    return length == plain_length(b->name) && strncmp(a->name, b->name, length) == 0;
+}
+
 /* Prefers an event that both files have. */
 static void pair_events(struct side *sides)
 {
     const struct profile *before = sides[BEFORE].profile, *after = sides[AFTER].profile;
     const struct profile_event *old = &before->events.items[sides[BEFORE].event];
     const struct profile_event *new = &after->events.items[sides[AFTER].event];
-    if (text_equals(old->name, new->name) || old->lacks_sample_counts || new->lacks_sample_counts)
+    if (is_same_event(old, new) || old->lacks_sample_counts || new->lacks_sample_counts)
         return;
     for (event_id i = 0; i < after->events.count; i++) {
         for (event_id j = 0; j < before->events.count; j++) {
             const struct profile_event *a = &after->events.items[i], *b = &before->events.items[j];
-            if (text_equals(a->name, b->name) && a->total.samples && b->total.samples) {
+            if (is_same_event(a, b) && a->total.samples && b->total.samples) {
                 sides[AFTER].event = i;
                 sides[BEFORE].event = j;
                 return;

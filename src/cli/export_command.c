@@ -2,16 +2,11 @@
 #include "cli/batch.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/event_flags.h"
 #include "cli/export_request.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
-
-/* --event names an event of a file or one to open, which is known only after the last flag. */
-struct event_flag {
-    const char *name, *value;
-};
-typedef VEC(struct event_flag) event_flags;
 
 struct export_settings {
     const char *input;
@@ -22,32 +17,17 @@ struct export_settings {
     struct view_request view;
 };
 
-static bool note_event(void *member, const char *value, struct error *error)
-{
-    vec_push((event_flags *)member, (struct event_flag){"event", value});
-    return true;
-}
-
-static bool note_filter(void *member, const char *value, struct error *error)
-{
-    vec_push((event_flags *)member, (struct event_flag){"filter", value});
-    return true;
-}
-
 #define MEMBER(name) offsetof(struct export_settings, name)
 
 static const struct option_spec input_specs[] = {
     {'i', "input", "FILE", "the profile to read (default perf.data; - is standard input)",
      option_set_text, MEMBER(input)},
-    {'e', "event", "EVENT", "the file's event to export, or the events to sample", note_event,
-     MEMBER(event_flags)},
-    {0, "filter", "EXPR", "a kernel filter for the tracepoint before it", note_filter,
-     MEMBER(event_flags)},
     {0},
 };
 
 static const struct option_group groups[] = {
     {"Input", input_specs, 0},
+    {NULL, event_flag_specs, MEMBER(event_flags)},
     {"Output", export_option_specs, MEMBER(export)},
     {"Target (with -i, --pid and --tid select samples)", target_option_specs, MEMBER(target)},
     {"Sampling", sampling_option_specs, MEMBER(sampling)},
@@ -80,43 +60,15 @@ static bool parse(int argc, char **argv, struct export_settings *settings, int *
     return true;
 }
 
-static bool settle_for_file(struct export_settings *settings, struct error *error)
+static bool settle(struct export_settings *settings, struct error *error)
 {
-    struct target_request *target = &settings->target;
-    const struct sampling_request *sampling = &settings->sampling;
-    settings->view.filter.pids = target->pids;
-    settings->view.filter.tids = target->tids;
-    target->pids = target->tids = NULL;
-    if (!target_request_is_empty(target))
-        return error_set_usage(error, "export takes -i FILE or a target, not both");
-    bool samples = sampling->wall_time || target->duration_ns || sampling->frequency ||
-                   sampling->period || sampling->ring_pages || sampling->branch_sample_type ||
-                   sampling->call_graph != CALL_GRAPH_DWARF || sampling->dump_size;
-    vec_for_each (flag, &settings->event_flags) {
-        samples |= text_equals(flag->name, "filter");
-        settings->view.event = flag->value;
-    }
-    return !samples ||
-           error_set_usage(error, "-F, -c, -m, -b, -j, --call-graph, --wall, --filter and "
-                                  "--for do not apply to a file\n"
-                                  "Name a target to sample, such as -p PID.");
-}
-
-static bool settle_for_target(struct export_settings *settings, struct error *error)
-{
+    if (settings->input)
+        return event_flags_settle_for_file(&settings->event_flags, &settings->target,
+                                           &settings->sampling, &settings->view, error);
     const char *path = settings->export.path;
     if (!path || text_equals(path, "-") || text_equals(path, "/dev/stdout"))
         settings->target.output = COMMAND_OUTPUT_TO_STDERR;
-    vec_for_each (flag, &settings->event_flags) {
-        const struct option_spec *spec = event_option_specs;
-        while (!spec->name || !text_equals(spec->name, flag->name))
-            spec++;
-        if (!spec->set((char *)&settings->sampling.events + spec->offset, flag->value, error)) {
-            error_add_context(error, "--%s", flag->name);
-            return false;
-        }
-    }
-    return true;
+    return event_flags_settle_for_target(&settings->event_flags, &settings->sampling.events, error);
 }
 
 static int export_to(struct export_settings *settings, struct output_file *file)
@@ -144,8 +96,7 @@ static int export_as_asked(struct export_settings *settings)
     struct error error = {0};
     struct output_file file;
     /* The output is opened first, so that a bad path does not cost a run. */
-    if (!(settings->input ? settle_for_file : settle_for_target)(settings, &error) ||
-        !output_file_open(&file, settings->export.path, &error))
+    if (!settle(settings, &error) || !output_file_open(&file, settings->export.path, &error))
         return console_fail(&error);
     int status = export_to(settings, &file);
     output_file_discard(&file);

@@ -133,7 +133,6 @@ static bool print_tables(const struct report_settings *settings, struct profile 
         return error_set(error, "-b: %s has no branch records\nRecord with -b.", settings->input);
     bool is_ready = reading_chosen_event(profile, &settings->view, &chosen, error) &&
                     open_views(settings, profile, chosen, &views, error);
-    bool has_shown = false;
     if (is_ready && !settings->report.is_quiet && !profile->origin.lacks_times)
         printf("# Total Lost Samples: %" PRIu64 "\n#\n",
                profile->counts.lost + profile->counts.dropped);
@@ -141,10 +140,7 @@ static bool print_tables(const struct report_settings *settings, struct profile 
         if (!views.items[event] || (chosen != NO_ID && chosen != event))
             continue;
         print_event(settings, &views, event);
-        has_shown |= !tally_is_empty(view_totals(views.items[event]).shown);
     }
-    if (is_ready && !has_shown)
-        notices_add(profile->notices, "%s has no samples to show", settings->input);
     vec_for_each (view, &views)
         view_free(*view);
     vec_free(&views);

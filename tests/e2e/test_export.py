@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import PTOP, export, ptop, run
+from harness import PTOP, Folded, export, ptop, run
 from harness.texts import SAMPLE, script_text, write
 
 FORMATS = ["folded", "svg", "html", "pprof", "speedscope", "json"]
@@ -57,10 +57,10 @@ def test_the_extension_picks_the_format(sample, name, start):
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_filter_may_leave_nothing(sample, name):
-    output = ptop("export", "-i", sample, "--format", name, "--focus", "absent").stdout
-    assert "parse" not in output
+    result = ptop("export", "-i", sample, "--format", name, "--focus", "absent")
+    assert "parse" not in result.stdout and "leave no samples" in result.stderr
     if name in ("json", "speedscope"):
-        json.loads(output)
+        json.loads(result.stdout)
 
 
 def test_a_failure_keeps_the_old_export(sample):
@@ -76,6 +76,12 @@ def test_a_failure_keeps_the_old_export(sample):
 def test_a_bad_path_is_found_before_the_command_runs():
     ptop("export", "-o", "absent/a.svg", "--", "touch", "ran", status=1)
     assert not Path("ran").exists()
+
+
+def test_a_command_keeps_out_of_the_result(compile_program):
+    program = compile_program("split.c")
+    result = ptop("export", "--", "sh", "-c", f"echo chatter; exec {program} 0.2")
+    assert "chatter" in result.stderr and Folded(result.stdout).share_with("main", "work") > 50
 
 
 @pytest.mark.parametrize("flags", [["--format", "png"], ["--weight", "x"], ["-a"], ["-F", "99"]])

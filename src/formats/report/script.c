@@ -14,7 +14,7 @@
 #define BRANCH_FIELDS (FIELD_BRSTACK | FIELD_BRSTACKSYM | FIELD_BRSTACKOFF)
 #define WEIGHT_SAMPLE_TYPES (PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT)
 
-enum { THREAD_NAME_WIDTH = 16 };
+enum { THREAD_NAME_WIDTH = 16, EVENT_WIDTH_LIMIT = 64 };
 
 struct script_printer {
     struct profile *profile;
@@ -69,7 +69,8 @@ static void learn_events(struct script_printer *printer)
 {
     while (printer->formats.count < printer->profile->events.count) {
         const struct profile_event *event = &printer->profile->events.items[printer->formats.count];
-        printer->event_width = MAX(printer->event_width, strlen(event->name));
+        if (strlen(event->name) <= EVENT_WIDTH_LIMIT)
+            printer->event_width = MAX(printer->event_width, strlen(event->name));
         vec_push(&printer->formats,
                  event->trace_format ? trace_format_parse(event->trace_format) : NULL);
     }
@@ -165,7 +166,7 @@ static uint32_t default_fields(const struct script_printer *printer, const struc
         fields |= FIELD_PERIOD;
     if (!is_tracepoint || has_stack)
         fields |= FRAME_FIELDS;
-    if (event->attr.sample_type & PERF_SAMPLE_ADDR)
+    if (!is_tracepoint && (event->attr.sample_type & PERF_SAMPLE_ADDR))
         fields |= FIELD_ADDR;
     return fields;
 }

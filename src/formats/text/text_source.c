@@ -102,6 +102,10 @@ static void prepare(struct source *source, struct pipeline *pipeline)
     struct profile *profile = pipeline_profile(pipeline);
     profile_lock(profile);
     profile->origin.title = profile_intern(profile, text_base_name(byte_stream_name(text->stream)));
+    if (text->kind == TEXT_TWO_COLUMNS)
+        notices_add(profile->notices,
+                    "%s has two counts on each line: reading them as before and after",
+                    byte_stream_name(text->stream));
     if (text->kind == TEXT_SCRIPT)
         text->script = script_input_new(profile);
     else
