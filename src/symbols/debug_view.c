@@ -33,21 +33,21 @@ static bool is_never_read(const char *name)
     return false;
 }
 
-/* What a section that is read will inflate to, if it is in zstd. Else 0. */
-static size_t zstd_size(const struct elf_section *section)
+/* Its size is 0 unless the section is compressed and is to be read. */
+static GElf_Chdr compression_of(const struct elf_section *section)
 {
     GElf_Chdr header;
-    bool is_zstd = (section->header.sh_flags & SHF_COMPRESSED) && !is_never_read(section->name) &&
-                   gelf_getchdr(section->scn, &header) && header.ch_type == COMPRESSION_ZSTD;
-    return is_zstd && header.ch_size / PLAUSIBLE_RATIO < section->header.sh_size ? header.ch_size
-                                                                                 : 0;
+    bool is_wanted = (section->header.sh_flags & SHF_COMPRESSED) && !is_never_read(section->name) &&
+                     gelf_getchdr(section->scn, &header) &&
+                     header.ch_size / PLAUSIBLE_RATIO < section->header.sh_size;
+    return is_wanted ? header : (GElf_Chdr){0};
 }
 
-static size_t room_for_zstd(Elf *elf)
+static size_t room_to_inflate(Elf *elf)
 {
     size_t room = 0;
     for (struct elf_section section = {0}; elf_section_next(elf, &section);)
-        room += roundup(zstd_size(&section), SECTION_ALIGNMENT);
+        room += roundup(compression_of(&section).ch_size, SECTION_ALIGNMENT);
     return room;
 }
 
@@ -67,17 +67,21 @@ static void write_header(uint8_t *place, Elf *elf, const GElf_Shdr *header)
     memcpy(place, &narrow, sizeof narrow);
 }
 
-/* Moves the section into the last `*room` bytes of the view. */
-static void inflate_zstd(struct mapped_file *view, size_t *room, Elf *elf,
-                         struct elf_section *section)
+/* Moves the section into the last `*room` bytes of the view, or else leaves it to libelf. */
+static void inflate_section(struct mapped_file *view, size_t *room, Elf *elf,
+                            struct elf_section *section)
 {
-    size_t size = zstd_size(section), offset = view->size - *room;
+    GElf_Chdr compression = compression_of(section);
+    size_t size = compression.ch_size, offset = view->size - *room;
     const Elf_Data *data = size && size <= *room ? elf_rawdata(section->scn, NULL) : NULL;
     if (!data || !data->d_buf)
         return;
     struct cursor input = cursor_over(data->d_buf, data->d_size);
     cursor_bytes(&input, gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT));
-    if (!decompress_zstd(input, view->bytes + offset, size))
+    bool is_inflated = compression.ch_type == COMPRESSION_ZSTD
+                           ? decompress_zstd(input, view->bytes + offset, size)
+                           : decompress_zlib(input, view->bytes + offset, size);
+    if (!is_inflated)
         return;
     section->header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
     section->header.sh_offset = offset;
@@ -90,7 +94,7 @@ static bool open_view(struct mapped_file *view, const struct mapped_file *file, 
 {
     GElf_Ehdr header;
     size_t count, entry_size = gelf_fsize(elf, ELF_T_SHDR, 1, EV_CURRENT);
-    size_t room = is_for_dwarf ? room_for_zstd(elf) : 0;
+    size_t room = is_for_dwarf ? room_to_inflate(elf) : 0;
     if (!gelf_getehdr(elf, &header) || elf_getshdrnum(elf, &count) != 0 || !entry_size ||
         header.e_shoff >= file->size || count > (file->size - header.e_shoff) / entry_size ||
         !mapped_file_open_view(view, file, header.e_shoff, count * entry_size, room))
@@ -101,7 +105,7 @@ static bool open_view(struct mapped_file *view, const struct mapped_file *file, 
     for (struct elf_section section = {0}; is_our_byte_order && elf_section_next(elf, &section);) {
         if (is_compressed(&section) && is_never_read(section.name))
             section.header = (GElf_Shdr){.sh_type = SHT_NOBITS};
-        inflate_zstd(view, &room, elf, &section);
+        inflate_section(view, &room, elf, &section);
         write_header(view->bytes + header.e_shoff + elf_ndxscn(section.scn) * entry_size, elf,
                      &section.header);
     }
@@ -113,5 +117,7 @@ bool debug_view_open(struct mapped_file *view, const struct mapped_file *file, b
     Elf *elf = elf_memory((char *)file->bytes, file->size);
     bool is_open = elf && open_view(view, file, elf, is_for_dwarf);
     elf_end(elf);
+    if (is_for_dwarf)
+        mapped_file_trim(file);
     return is_open;
 }

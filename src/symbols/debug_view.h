@@ -12,6 +12,6 @@ bool debug_view_is_needed(Elf *elf);
 
 /*
  * The view hides compressed sections that ptop never reads, since libdw would inflate them all. For
- * DWARF it also inflates those in zstd, which libelf learned only in version 0.189.
+ * DWARF it inflates the rest, as libelf is slow with zlib and learned zstd only in version 0.189.
  */
 bool debug_view_open(struct mapped_file *view, const struct mapped_file *file, bool is_for_dwarf);

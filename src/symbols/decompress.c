@@ -39,3 +39,21 @@ bool decompress_zstd(struct cursor input, void *out, size_t size)
     return false;
 }
 #endif
+
+#ifdef HAVE_LIBDEFLATE
+#include <libdeflate.h>
+
+bool decompress_zlib(struct cursor input, void *out, size_t size)
+{
+    struct libdeflate_decompressor *state = libdeflate_alloc_decompressor();
+    bool is_done = state && libdeflate_zlib_decompress(state, input.next, input.left, out, size,
+                                                       NULL) == LIBDEFLATE_SUCCESS;
+    libdeflate_free_decompressor(state);
+    return is_done;
+}
+#else
+bool decompress_zlib(struct cursor input, void *out, size_t size)
+{
+    return false;
+}
+#endif

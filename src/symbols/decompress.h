@@ -1,4 +1,4 @@
-/* The two compression formats in ELF files that libelf leaves to its caller. */
+/* The compression formats in ELF files. */
 #pragma once
 
 #include "base/buffer.h"
@@ -6,4 +6,5 @@
 
 /* Each is false for damaged input, and in a build without its library. */
 bool decompress_xz(struct cursor input, size_t limit, struct buffer *out);
+bool decompress_zlib(struct cursor input, void *out, size_t size);
 bool decompress_zstd(struct cursor input, void *out, size_t size);

@@ -31,7 +31,7 @@ def profile_of(pid, *prefix, ptop_path=PTOP):
     """Samples until there is enough to judge, however little CPU the process gets."""
     def sample():
         result = run(*prefix, ptop_path, "export", "-p", pid, "--for", 0.3, "-F", 2000,
-                     "--weight", "samples", status=None)
+                     "--weight", "samples")
         stacks = Folded(result.stdout)
         return stacks if stacks.total > 50 else None
     return wait_until(sample)

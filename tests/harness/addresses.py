@@ -121,7 +121,8 @@ def recording_of(binary, addresses, **mapping):
 
 def source_frames(binary, addresses, tool="addr2line"):
     """What `addr2line -i` says of each address, innermost first."""
-    text = run(tool, "-aifC", "-e", binary, input="\n".join(map(hex, addresses)) + "\n").stdout
+    text = run(tool, "-aif", "-e", binary, input="\n".join(map(hex, addresses)) + "\n").stdout
+    text = run("c++filt", "--no-verbose", "--no-recurse-limit", input=text).stdout
     return [[Frame(name, os.path.basename(file), int(line or 0))
              for name, file, line in re.findall(r"(.*)\n(.*?):(?:(\d+)|\?)(?: \(.*)?\n", answer)]
             for answer in re.split(r"^0x\w+\n", text, flags=re.M)[1:]]

@@ -1,6 +1,7 @@
 #include "core/namer.h"
 
 #include "base/alloc.h"
+#include "base/number.h"
 #include "core/naming/errand.h"
 #include "core/naming/file_namer.h"
 #include "core/naming/kernel_namer.h"
@@ -17,7 +18,7 @@ struct namer {
 
     /* The thread's own. */
     size_t next_location;
-    struct questions questions;
+    struct questions user_questions, kernel_questions;
     struct answers answers;
     struct file_namer *files;
     struct kernel_namer *kernel;
@@ -26,14 +27,16 @@ struct namer {
 static void take_questions(struct namer *namer, size_t end)
 {
     struct profile *profile = namer->profile;
-    namer->questions.list.count = 0;
-    while (namer->next_location < end && namer->questions.list.count < BATCH_SIZE) {
+    end = MIN(end, namer->next_location + BATCH_SIZE);
+    while (namer->next_location < end) {
         location_id location = (location_id)namer->next_location++;
         if (names_of(&profile->names, location).count)
             continue;
         struct frame frame = profile->stacks.frames.items[location];
         struct module *module = profile->modules.items[frame.module];
-        vec_push(&namer->questions.list,
+        struct questions *questions =
+            module->kind == MODULE_KERNEL ? &namer->kernel_questions : &namer->user_questions;
+        vec_push(&questions->list,
                  (struct question){location, module,
                                    frame.offset - (frame.is_return && frame.offset),
                                    module->is_program, module->has_recorded_names});
@@ -51,14 +54,29 @@ static struct naming answer(struct namer *namer, const struct question *question
     return (struct naming){{"[unknown]", module->name, kind, .is_unnamed = true}};
 }
 
-static void note_stored_names(struct namer *namer)
+static void note_stored_names(struct namer *namer, struct questions *questions)
 {
-    vec_for_each (question, &namer->questions.list) {
+    vec_for_each (question, &questions->list) {
         struct location_names names = names_of(&namer->profile->names, question->location);
         function_id function = names.frames[names.count - 1].function;
         question->known = (struct naming){*profile_function(namer->profile, function),
                                           names.symbol_start, names.symbol_size};
     }
+}
+
+/* Lets go of the profile's lock meanwhile. */
+static void answer_all(struct namer *namer, struct questions *questions)
+{
+    if (!questions->list.count)
+        return;
+    profile_unlock(namer->profile);
+    vec_for_each (question, &questions->list)
+        answers_add(&namer->answers, question->location, answer(namer, question));
+    profile_lock(namer->profile);
+    answers_store(&namer->answers, namer->profile, false);
+    note_stored_names(namer, questions);
+    refiner_add(namer->refiner, questions);
+    questions->list.count = 0;
 }
 
 /* Names every location that the samples so far can have, and publishes those samples. */
@@ -71,13 +89,9 @@ static void name_new_locations(void *argument)
     uint64_t position = profile->log.end;
     while (namer->next_location < end && !namer->errand.is_stopping) {
         take_questions(namer, end);
-        profile_unlock(profile);
-        vec_for_each (question, &namer->questions.list)
-            answers_add(&namer->answers, question->location, answer(namer, question));
-        profile_lock(profile);
-        answers_store(&namer->answers, profile, false);
-        note_stored_names(namer);
-        refiner_add(namer->refiner, &namer->questions);
+        /* In this order, so that debug info loads while kallsyms is being read. */
+        answer_all(namer, &namer->user_questions);
+        answer_all(namer, &namer->kernel_questions);
     }
     if (namer->next_location == end && position > profile->log.published)
         profile_publish(profile, position);
@@ -106,7 +120,8 @@ void namer_free(struct namer *namer)
     refiner_free(namer->refiner);
     file_namer_free(namer->files);
     kernel_namer_free(namer->kernel);
-    vec_free(&namer->questions.list);
+    vec_free(&namer->user_questions.list);
+    vec_free(&namer->kernel_questions.list);
     free(namer);
 }
 
