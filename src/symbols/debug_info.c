@@ -20,7 +20,7 @@ struct debug_info {
     struct dwarf_file file;
     VEC(struct unit) units;
     struct range_index unit_index; /* .debug_aranges is often missing or partial */
-    bool lacks_split_files;
+    bool skips_lines, lacks_split_files;
     struct string_pool paths;
     struct u64_map whole_paths; /* by the address of a relative one */
     VEC(struct source_frame) frames;
@@ -105,7 +105,7 @@ static const char *whole_path(struct debug_info *info, struct unit *unit, const 
 
 static struct source_frame line_at(struct debug_info *info, struct unit *unit, uint64_t address)
 {
-    Dwarf_Line *row = dwarf_getsrc_die(&unit->die, address);
+    Dwarf_Line *row = info->skips_lines ? NULL : dwarf_getsrc_die(&unit->die, address);
     int line = 0;
     if (!row || dwarf_lineno(row, &line) != 0)
         return (struct source_frame){0};
@@ -119,19 +119,6 @@ static bool read_number(Dwarf_Die *die, unsigned name, Dwarf_Word *value)
     return dwarf_formudata(dwarf_attr(die, name, &attribute), value) == 0;
 }
 
-static struct source_frame call_site(struct debug_info *info, struct unit *unit, Dwarf_Die *call)
-{
-    struct source_frame frame = {0};
-    Dwarf_Word number;
-    Dwarf_Files *files;
-    if (read_number(call, DW_AT_call_line, &number))
-        frame.line = (uint32_t)number;
-    if (read_number(call, DW_AT_call_file, &number) &&
-        dwarf_getsrcfiles(&unit->die, &files, NULL) == 0)
-        frame.file = whole_path(info, unit, dwarf_filesrc(files, number, NULL, NULL));
-    return frame;
-}
-
 /* A linkage name that is not mangled is an assembler label, such as glibc's __GI_strlen. */
 static const char *function_name(Dwarf_Die *die)
 {
@@ -142,6 +129,21 @@ static const char *function_name(Dwarf_Die *die)
         return linkage;
     const char *name = dwarf_text_attribute(die, DW_AT_name);
     return name && *name ? name : linkage;
+}
+
+static void describe(struct debug_info *info, struct unit *unit, struct scope *scope)
+{
+    Dwarf_Word number;
+    Dwarf_Files *files;
+    scope->is_described = true;
+    scope->name = function_name(&scope->die);
+    if (info->skips_lines)
+        return;
+    if (read_number(&scope->die, DW_AT_call_line, &number))
+        scope->call_line = (uint32_t)number;
+    if (read_number(&scope->die, DW_AT_call_file, &number) &&
+        dwarf_getsrcfiles(&unit->die, &files, NULL) == 0)
+        scope->call_file = whole_path(info, unit, dwarf_filesrc(files, number, NULL, NULL));
 }
 
 static struct scope *innermost_scope(struct debug_info *info, struct unit *unit, uint64_t address)
@@ -168,12 +170,19 @@ size_t debug_info_lookup(struct debug_info *info, uint64_t address,
     if (!scope && frame.file)
         vec_push(&info->frames, frame);
     for (; scope; scope = dwarf_scopes_caller(unit->scopes, scope)) {
-        frame.function = function_name(&scope->die);
+        if (!scope->is_described)
+            describe(info, unit, scope);
+        frame.function = scope->name;
         vec_push(&info->frames, frame);
-        frame = call_site(info, unit, &scope->die);
+        frame = (struct source_frame){.file = scope->call_file, .line = scope->call_line};
     }
     *frames = info->frames.items;
     return info->frames.count;
+}
+
+void debug_info_skip_lines(struct debug_info *info)
+{
+    info->skips_lines = true;
 }
 
 bool debug_info_lacks_split_files(const struct debug_info *info)

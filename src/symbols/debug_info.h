@@ -29,5 +29,8 @@ void debug_info_close(struct debug_info *info);
 size_t debug_info_lookup(struct debug_info *info, uint64_t address,
                          const struct source_frame **frames);
 
+/* From now on lookups give no files and lines, which take half of their time. */
+void debug_info_skip_lines(struct debug_info *info);
+
 /* Whether a lookup so far lacked inlined calls because a .dwo file is missing. */
 bool debug_info_lacks_split_files(const struct debug_info *info);

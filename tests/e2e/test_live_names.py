@@ -100,7 +100,7 @@ def test_vdso(compile_program, flags):
     assert stacks.share(lambda stack: stack[-1].startswith("[")) < 5, stacks
 
 
-def test_names_do_not_wait_for_a_silent_debuginfod(program, spawn, monkeypatch):
+def test_ctrl_c_ends_the_wait_for_a_silent_debuginfod(program, spawn, monkeypatch):
     run("strip", "-o", "app", program)
     with socket.create_server(("127.0.0.1", 0)) as server:
         monkeypatch.setenv("no_proxy", "127.0.0.1")
