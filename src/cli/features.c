@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "symbols/debuginfod.h"
+#include "symbols/disasm/disassembler.h"
 
 static bool load_debuginfod(struct error *error)
 {
@@ -9,6 +10,16 @@ static bool load_debuginfod(struct error *error)
     struct debuginfod *client = debuginfod_open(&never_cancelled, error);
     debuginfod_close(client);
     return client;
+}
+
+static bool load_capstone(struct error *error)
+{
+    return disassembler_check("capstone", error);
+}
+
+static bool load_llvm(struct error *error)
+{
+    return disassembler_check("llvm", error);
 }
 
 const struct feature features[] = {
@@ -24,6 +35,8 @@ const struct feature features[] = {
     {"bpf", "BPF", "funccount and its kin", "libbpf-dev clang"},
     {"inih", "INIH", "your own themes and settings", "libinih-dev"},
     {"debuginfod", "DEBUGINFOD", "downloading debug info", "libdebuginfod-dev", load_debuginfod},
+    {"libcapstone", "LIBCAPSTONE", "disassembly", NULL, load_capstone},
+    {"libLLVM", "LIBLLVM", "disassembly", NULL, load_llvm},
     {0},
 };
 
