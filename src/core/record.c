@@ -262,7 +262,7 @@ struct sample_record *sample_record_copy(const struct sample_record *sample, boo
 {
     struct sample_record moved = *sample;
     if (!with_stack) {
-        moved.regs_abi = moved.regs_mask = moved.stack_size = moved.stack_requested = 0;
+        moved.regs_mask = moved.stack_size = moved.stack_requested = 0;
         moved.regs = moved.stack = NULL;
     }
     const struct {
