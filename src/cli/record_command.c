@@ -4,6 +4,7 @@
 #include "cli/batch.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "core/compaction.h"
 #include "formats/compression.h"
 #include "formats/perf/write/writer.h"
 
@@ -162,6 +163,7 @@ static int record(struct record_settings *settings, const char *command_line)
 
     struct profile_options options = {
         .no_inline = settings->no_inline,
+        .stack_limit = LIVE_STACK_LIMIT,
         .details = settings->writer.raw_stacks ? DETAIL_STACK_DUMPS : DETAIL_PAYLOADS,
     };
     struct batch batch = {0};

@@ -8,7 +8,6 @@
 struct known_stack {
     struct frame frame;
     uint32_t caller; /* an index into `stacks`, whose first item is the empty stack */
-    uint32_t depth;
 };
 
 /* Each map goes from the file's numbers, which may be sparse, to this profile's own things. */
@@ -244,14 +243,18 @@ static void take_stack(struct private_reader *reader, struct cursor *entry)
     uint64_t number = cursor_uleb128(entry), distance = cursor_uleb128(entry);
     uint32_t caller = (uint32_t)look_up(entry, &reader->stack_indexes, number - distance);
     location_id location = (location_id)read_reference(entry, &reader->locations);
-    uint32_t depth = reader->stacks.items[caller].depth + 1;
-    if (!number || depth > STACK_DEPTH_LIMIT)
+    /* A caller's number is always lower, so no stack can be its own caller. */
+    if (!distance || distance > number)
         cursor_fail(entry);
     if (entry->failed)
         return;
-    *u64_map_insert(&reader->stack_indexes, number) = reader->stacks.count;
-    vec_push(&reader->stacks,
-             (struct known_stack){reader->profile->stacks.frames.items[location], caller, depth});
+    uint64_t *index = u64_map_insert(&reader->stack_indexes, number);
+    if (!*index) {
+        *index = reader->stacks.count;
+        vec_extend(&reader->stacks, *index + 1, 0);
+    }
+    reader->stacks.items[*index] =
+        (struct known_stack){reader->profile->stacks.frames.items[location], caller};
 }
 
 static void take_counts(struct private_reader *reader, struct cursor *entry)
@@ -331,7 +334,8 @@ static bool take_sample(struct private_reader *reader, const void *record,
         return false;
 
     reader->frames.count = 0;
-    for (uint64_t index = *leaf; index; index = reader->stacks.items[index].caller)
+    for (uint64_t index = *leaf; index && reader->frames.count <= STACK_DEPTH_LIMIT;
+         index = reader->stacks.items[index].caller)
         vec_push(&reader->frames, reader->stacks.items[index].frame);
     struct known_sample known = {
         .event = event->event,

@@ -1,5 +1,6 @@
 #include "base/alloc.h"
 #include "base/file.h"
+#include "core/compaction.h"
 #include "formats/perf/private_format.h"
 #include "formats/perf/save.h"
 #include "formats/perf/write/writer.h"
@@ -9,24 +10,30 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-static void assert_file_holds(struct profile *profile)
+static void assert_file_matches(const char *wanted)
 {
     struct read_recording read = read_recording(TEST_RECORDING);
     if (!read.is_sound)
         fail_msg("%s", read.error.text);
-    struct buffer wanted = {0}, got = {0};
-    describe_profile(profile, &wanted);
+    struct buffer got = {0};
     describe_profile(read.profile, &got);
     size_t same = 0;
-    while (same < wanted.size && wanted.data[same] == got.data[same])
+    while (wanted[same] && wanted[same] == got.data[same])
         same++;
-    if (same < wanted.size || same < got.size) {
+    if (wanted[same] != got.data[same]) {
         same -= same < 100 ? same : 100;
-        fail_msg("wrote\n%.300s\nread\n%.300s", wanted.data + same, got.data + same);
+        fail_msg("wrote\n%.300s\nread\n%.300s", wanted + same, got.data + same);
     }
-    buffer_free(&wanted);
     buffer_free(&got);
     profile_free(read.profile);
+}
+
+static void assert_file_holds(struct profile *profile)
+{
+    struct buffer wanted = {0};
+    describe_profile(profile, &wanted);
+    assert_file_matches(wanted.data);
+    buffer_free(&wanted);
 }
 
 static uint64_t save(struct profile *profile, struct view_span span)
@@ -118,6 +125,23 @@ static void changes_during_the_run_reach_a_pipe(void **state)
     close(fd);
 }
 
+static void a_compaction_between_batches_changes_nothing(void **state)
+{
+    struct profile *profile = random_profile(6, 2000);
+    struct buffer wanted = {0};
+    describe_profile(profile, &wanted);
+    profile->log.published = 1990;
+    struct writer *writer = begin(profile, TEST_RECORDING, 0);
+    assert_true(writer_catch_up(writer, NULL));
+    profile->options.stack_limit = 8000;
+    assert_true(profile_compact(profile));
+    profile->log.published = profile->log.end;
+    finish(writer);
+    assert_file_matches(wanted.data);
+    buffer_free(&wanted);
+    profile_free(profile);
+}
+
 static void a_stack_too_deep_for_a_record_is_kept_whole(void **state)
 {
     struct profile *profile = random_profile(3, 50);
@@ -191,6 +215,7 @@ int main(void)
         cmocka_unit_test(so_does_a_compressed_one),
         cmocka_unit_test(changes_during_the_run_reach_a_file),
         cmocka_unit_test(changes_during_the_run_reach_a_pipe),
+        cmocka_unit_test(a_compaction_between_batches_changes_nothing),
         cmocka_unit_test(a_stack_too_deep_for_a_record_is_kept_whole),
         cmocka_unit_test(a_span_selects_the_samples),
         cmocka_unit_test(a_newer_version_keeps_its_names_or_says_why_not),

@@ -240,6 +240,11 @@ uint32_t private_writer_add_stack(struct private_writer *writer, stack_id stack)
     return stack_number(writer, stack);
 }
 
+void private_writer_forget_stacks(struct private_writer *writer)
+{
+    writer->has_stack.count = 0;
+}
+
 static void add_origin(struct private_writer *writer)
 {
     const struct origin *origin = &writer->profile->origin;

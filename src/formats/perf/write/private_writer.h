@@ -16,6 +16,9 @@ void private_writer_free(struct private_writer *writer);
 uint32_t private_writer_add_module(struct private_writer *writer, struct module *module);
 uint32_t private_writer_add_stack(struct private_writer *writer, stack_id stack);
 
+/* After a compaction, stack numbers are defined anew. */
+void private_writer_forget_stacks(struct private_writer *writer);
+
 /* For a location that is in no stack, such as the end of a branch. */
 void private_writer_add_location(struct private_writer *writer, location_id location);
 

@@ -28,6 +28,7 @@ struct sample_writer {
     struct u64_map processes; /* by pid */
     struct u64_map threads;   /* by tid: the thread_id last described, plus one */
     struct arena arena;
+    uint64_t compactions; /* the profile's, as of these tables */
     bool has_kernel_mapping;
     uint64_t lost;
     VEC(uint64_t) addresses;
@@ -47,13 +48,18 @@ struct sample_writer *sample_writer_new(struct profile *profile, struct private_
     return writer;
 }
 
+static void forget_tasks(struct sample_writer *writer)
+{
+    u64_map_free(&writer->processes);
+    u64_map_free(&writer->threads);
+    arena_free(&writer->arena);
+}
+
 void sample_writer_free(struct sample_writer *writer)
 {
     if (!writer)
         return;
-    u64_map_free(&writer->processes);
-    u64_map_free(&writer->threads);
-    arena_free(&writer->arena);
+    forget_tasks(writer);
     vec_free(&writer->addresses);
     free(writer);
 }
@@ -271,6 +277,15 @@ static void name_branches(struct sample_writer *writer, const struct sample *sam
     }
 }
 
+static void follow_compaction(struct sample_writer *writer)
+{
+    if (writer->compactions == writer->profile->compactions)
+        return;
+    writer->compactions = writer->profile->compactions;
+    forget_tasks(writer);
+    private_writer_forget_stacks(writer->private);
+}
+
 void sample_writer_add(struct sample_writer *writer, uint64_t position,
                        const struct perf_event_attr *attr, struct buffer *out)
 {
@@ -278,6 +293,7 @@ void sample_writer_add(struct sample_writer *writer, uint64_t position,
     const struct sample *sample = sample_log_at(&profile->log, position);
     const struct bucket *bucket = &profile->buckets.items[sample->bucket];
     const struct thread *thread = &profile->threads.items[bucket->thread];
+    follow_compaction(writer);
     writer->out = out;
     writer->stamp = (struct record_stamp){.id = FIRST_EVENT_ID + bucket->event,
                                           .time = sample->time,
