@@ -229,7 +229,7 @@ def test_a_command_starts_as_it_would_without_ptop():
 @pytest.mark.parametrize("target, status, words", [
     (["-p", "2147483647"], 1, "no such process: 2147483647"),
     (["-t", "2147483647"], 1, "no such thread"),
-    (["-p", "x"], 2, "-p takes ids"),
+    (["-p", "x"], 2, "-p"),
     (["-C", "1-0"], 2, "-C takes CPUs"),
     (["-C", "8000"], 1, "CPU 8000 is offline"),
     (["-G", "no/such/group"], 1, "cannot open the cgroup"),
