@@ -79,7 +79,7 @@ static bool receive_more(struct child *child, uint64_t deadline)
 {
     struct buffer *received = &child->received;
     size_t kept = received->size - child->consumed;
-    if (child->consumed)
+    if (child->consumed && received->data)
         memmove(received->data, received->data + child->consumed, kept);
     buffer_truncate(received, kept);
     child->consumed = 0;

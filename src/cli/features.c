@@ -30,6 +30,7 @@ const struct feature features[] = {
     {"zstd", "ZSTD", "record -z and compressed input", "libzstd-dev"},
     {"zlib", "ZLIB", "gzip input and pprof output", "zlib1g-dev"},
     {"lzma", "LZMA", "MiniDebugInfo", "liblzma-dev"},
+    {"libdeflate", "LIBDEFLATE", "faster reading of compressed debug info", "libdeflate-dev"},
     {"libtraceevent", "LIBTRACEEVENT", "tracepoints' own print formats", "libtraceevent-dev"},
     {"libpfm4", "LIBPFM4", "vendor event names", "libpfm4-dev"},
     {"bpf", "BPF", "funccount and its kin", "libbpf-dev clang"},

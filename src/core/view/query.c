@@ -186,12 +186,13 @@ static void trace_path(const struct view *view, node_id leaf, function_id trunca
 {
     const struct call_node *nodes = view->shaper->tree.nodes.items;
     path->count = 0;
-    for (node_id node = leaf; node != VIEW_ROOT; node = nodes[node].parent)
-        vec_push(path, nodes[node].function);
+    do
+        vec_push(path, nodes[leaf].function);
+    while ((leaf = nodes[leaf].parent) != VIEW_ROOT);
     reverse(path->items, path->count);
 
     size_t leading = shaper_has_groups(view->shaper);
-    stack->is_truncated = leading < path->count && path->items[leading] == truncated;
+    stack->is_truncated = path->count > leading && path->items[leading] == truncated;
     leading += stack->is_truncated;
     if (view->options.inverted)
         reverse(path->items + leading, path->count - leading);

@@ -29,7 +29,7 @@ static void start_run(struct run *run)
         snprintf(name, sizeof name, "f%zu", i);
         location_id location = profile_location_of(run->profile, (struct function){name, "app"});
         run->frames[i] = run->profile->stacks.frames.items[location];
-        run->functions[i] = names_of(&run->profile->names, location).frames[0].function;
+        run->functions[i] = names_intern_function(&run->profile->names, (struct function){name, "app"});
     }
 }
 
