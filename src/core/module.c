@@ -43,6 +43,9 @@ static bool reject(struct search *search, enum rejection rejection)
 
 static bool is_same_inode(const struct file_identity *mapped, const struct file_identity *file)
 {
+    if (mapped->inode_generation && file->inode_generation &&
+        mapped->inode_generation != file->inode_generation)
+        return false;
     if (file->device_major)
         return mapped->inode == file->inode && mapped->device_major == file->device_major &&
                mapped->device_minor == file->device_minor;

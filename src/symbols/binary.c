@@ -10,8 +10,10 @@
 
 #include <errno.h>
 #include <gelf.h>
+#include <linux/fs.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -33,6 +35,7 @@ struct binary {
     struct mapped_file file;
     char *path, *home_root, *home_path;
     struct file_identity identity;
+    time_t modified;
     enum arch arch;
     VEC(struct segment) segments;
     bool needs_view, is_stand_in;
@@ -116,25 +119,35 @@ static struct binary *binary_new(struct mapped_file file, const char *path,
     return NULL;
 }
 
+static void identify(struct binary *binary, int fd, const struct stat *status)
+{
+    binary->modified = status->st_mtime;
+    binary->identity.device_major = major(status->st_dev);
+    binary->identity.device_minor = minor(status->st_dev);
+    binary->identity.inode = status->st_ino;
+    /* The request is declared with a long, and answered with an int. */
+    uint32_t generation[2] = {0};
+    if (ioctl(fd, FS_IOC_GETVERSION, generation) == 0)
+        binary->identity.inode_generation = generation[0];
+}
+
 struct binary *binary_open(const char *path, const struct binary_home *home, struct error *error)
 {
     int fd = file_open_regular(path);
     struct stat status;
     struct mapped_file file = {0};
-    bool is_open = fd >= 0 && fstat(fd, &status) == 0 &&
-                   (!status.st_size || mapped_file_open(&file, fd, (size_t)status.st_size));
-    if (!is_open && fd < 0 && errno == EINVAL)
+    struct binary *binary = NULL;
+    if (fd < 0 && errno == EINVAL)
         error_format(error, 0, false, "%s is not a regular file", path);
-    else if (!is_open)
+    else if (fd < 0 || fstat(fd, &status) != 0 ||
+             (status.st_size && !mapped_file_open(&file, fd, (size_t)status.st_size)))
         error_format(error, errno, false, "cannot open %s", path);
+    else
+        binary = binary_new(file, path, home, error);
+    if (binary)
+        identify(binary, fd, &status);
     if (fd >= 0)
         close(fd);
-    struct binary *binary = is_open ? binary_new(file, path, home, error) : NULL;
-    if (binary) {
-        binary->identity.device_major = major(status.st_dev);
-        binary->identity.device_minor = minor(status.st_dev);
-        binary->identity.inode = status.st_ino;
-    }
     return binary;
 }
 
@@ -185,6 +198,11 @@ const struct file_identity *binary_identity(const struct binary *binary)
 struct binary_home binary_home(const struct binary *binary)
 {
     return (struct binary_home){binary->home_root, binary->home_path};
+}
+
+time_t binary_modified(const struct binary *binary)
+{
+    return binary->modified;
 }
 
 const char *binary_path(const struct binary *binary)

@@ -15,6 +15,7 @@ struct file_identity {
     struct build_id build_id;
     uint32_t device_major, device_minor;
     uint64_t inode;
+    uint32_t inode_generation; /* tells apart the files that had one inode number in turn */
 };
 
 /* Where a file lies as its process sees it, which is where its debug files are looked for. */
@@ -37,6 +38,9 @@ enum arch binary_arch(const struct binary *binary);
 const struct build_id *binary_build_id(const struct binary *binary);
 const struct file_identity *binary_identity(const struct binary *binary);
 struct binary_home binary_home(const struct binary *binary);
+
+/* When its content last changed, in seconds since 1970. 0 for a copied image. */
+time_t binary_modified(const struct binary *binary);
 
 /* The path that was opened, or "" for a copied image. */
 const char *binary_path(const struct binary *binary);

@@ -55,11 +55,13 @@ static void add_line(struct kallsyms *kallsyms, char *line)
         symbol.name = arena_strndup(&kallsyms->names, name, (size_t)(end - name));
     symbol.is_local = type != 'T';
 
-    size_t count = kallsyms->symbols.count;
-    const struct kernel_symbol *last = count ? &kallsyms->symbols.items[count - 1] : NULL;
-    if (!symbol.name && !*end && (!last || !last->name))
+    struct kernel_symbol last = {0};
+    if (kallsyms->symbols.count)
+        last = kallsyms->symbols.items[kallsyms->symbols.count - 1];
+    /* One data symbol is enough to end the function before it. */
+    if (!symbol.name && !*end && !last.name)
         return;
-    kallsyms->is_unsorted |= last && symbol.address < last->address;
+    kallsyms->is_unsorted |= symbol.address < last.address;
     kallsyms->has_addresses |= symbol.address != 0;
     vec_push(&kallsyms->symbols, symbol);
 }

@@ -72,10 +72,10 @@ struct scan {
 
 static void add_stub(struct scan *scan, uint64_t address, uint64_t limit, struct got_slot slot)
 {
-    size_t count = scan->stubs->list.count;
-    struct plt_stub *last = count ? &scan->stubs->list.items[count - 1] : NULL;
-    if (last && address - last->address < last->size)
-        last->size = (uint32_t)(address - last->address);
+    if (scan->stubs->list.count) {
+        struct plt_stub *last = &scan->stubs->list.items[scan->stubs->list.count - 1];
+        last->size = (uint32_t)MIN(last->size, address - last->address);
+    }
     uint32_t size = scan->arch == ARCH_AARCH64 ? ARM_STUB_SIZE : X86_STUB_SIZE;
     vec_push(&scan->stubs->list,
              (struct plt_stub){address, (uint32_t)MIN(size, limit - address), slot});

@@ -18,12 +18,13 @@ CHAIN = ["innermost", "middle", "private_loop"]
 def assert_agrees_with_addr2line(binary, tool, step):
     if not shutil.which(tool):
         pytest.skip(f"{tool} is not installed")
-    addresses = sorted({address for found in functions(binary).values() for address in found[::step]})
+    addresses = sorted({address for found in functions(binary).values()
+                        for address in found[::step]})
     ours = recording_of(binary, addresses).frames()
     theirs = source_frames(binary, addresses, tool)
     assert len(ours) == len(theirs) > 1000 and max(map(len, ours)) > 5
     for address, our_frames, their_frames in zip(addresses, ours, theirs):
-        assert [frame.line for frame in our_frames] == [frame.line for frame in their_frames], hex(address)
+        assert [our.line for our in our_frames] == [one.line for one in their_frames], hex(address)
         for our, their in zip(our_frames[:-1], their_frames):
             # addr2line adds return types and Rust's hashes.
             assert our.name in their.name and (not our.line or our.file == their.file), hex(address)
@@ -94,7 +95,8 @@ def test_debuglink_is_followed_and_checked(compile_program, flags):
     program = compile_program("named.c", "-g", *flags)
     separate(program, ".debug/app.debug")
     assert deepest_chain("app", program)[0] == CHAIN
-    run("objcopy", "--only-keep-debug", compile_program("split.c", "-g", *flags), ".debug/app.debug")
+    other = compile_program("split.c", "-g", *flags)
+    run("objcopy", "--only-keep-debug", other, ".debug/app.debug")
     assert re.fullmatch(r"app\+0x\w+", *deepest_chain("app", program)[0])
 
 

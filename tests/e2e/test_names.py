@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, ptop, run
+from harness import PROGRAMS, Folded, ptop, run
 from harness.addresses import AddressRecording, build_id, functions, recording_of
 
 X86 = os.uname().machine == "x86_64"
@@ -226,5 +226,5 @@ def test_public_recordings_take_no_names_from_this_machine(corpus):
     assert recordings
     for path in recordings:
         folded = ptop("export", "-i", path, status=None).stdout
-        names = {name for line in folded.splitlines() for name in line.rsplit(" ", 1)[0].split(";")[1:]}
+        names = {name for stack in Folded(folded).stacks for name in stack[1:]}
         assert not {name for name in names if not name.startswith(("[", "bpf_"))}, path

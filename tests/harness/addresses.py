@@ -87,7 +87,8 @@ class AddressRecording:
             # The thread's name tells the samples apart.
             self.data.append(_record(3, 0, struct.pack("<II16s", 1, 1, b"%09d" % self.count)))
             self.count += 1
-            self.data.append(_record(9, misc, struct.pack("<QIIQQQ", ip, 1, 1, 2, self.context, ip)))
+            body = struct.pack("<QIIQQQ", ip, 1, 1, 2, self.context, ip)
+            self.data.append(_record(9, misc, body))
         return self
 
     def ask(self, command, *arguments, **options):

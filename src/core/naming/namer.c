@@ -57,7 +57,7 @@ static struct naming answer(struct namer *namer, const struct question *question
 static void note_stored_names(struct namer *namer, struct questions *questions)
 {
     vec_for_each (question, &questions->list) {
-        struct location_names names = names_of(&namer->profile->names, question->location);
+        struct location_names names = namer->profile->names.locations.items[question->location];
         function_id function = names.frames[names.count - 1].function;
         question->known = (struct naming){*profile_function(namer->profile, function),
                                           names.symbol_start, names.symbol_size};
