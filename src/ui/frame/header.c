@@ -76,11 +76,9 @@ static void draw_field(struct pen *pen, const char *before, const char *value, c
 
 static void draw_cpu(struct pen *pen, const struct browser *browser)
 {
-    const struct profile_event *event = browser_event(browser);
     uint64_t span = browser->totals.end - browser->totals.start;
     double percent = browser_is_live(browser) ? browser->cpu_percent : -1;
-    if (percent < 0 && event && event->weighs_time && span > 100 * NS_PER_MS &&
-        !browser->profile->origin.lacks_times && browser->profile->baseline_event == NO_ID)
+    if (percent < 0 && browser_shows_cpu_time(browser) && span > 100 * NS_PER_MS)
         percent = percent_of(browser->totals.all.weight, span);
     if (percent >= 0)
         draw_field(pen, "CPU ", format_count(percent).text, "%");

@@ -47,6 +47,23 @@ static void next_call_graph(struct app *app, void *state)
     buffer_free(&skipped);
 }
 
+static void toggle_wall_time(struct app *app, void *state)
+{
+    struct browser *browser = app->browser;
+    struct source *source = session_source(browser->session);
+    app_lock(app);
+    bool is_wanted = !browser_shows_wall_time(browser);
+    app_unlock(app);
+    struct error error;
+    event_id event;
+    if (!source->steering->set_wall_time(source, is_wanted, &event, &error)) {
+        app_say(app, ROLE_BAD, "%s", error.text);
+        return;
+    }
+    browser_choose_event(browser, event);
+    app_say(app, ROLE_TEXT, is_wanted ? "Wall time: running, waiting and blocked." : "CPU time.");
+}
+
 static void freeze(struct app *app, void *state)
 {
     app->browser->is_frozen = !app->browser->is_frozen;
@@ -72,9 +89,7 @@ static void next_event(struct app *app, void *state)
 {
     struct browser *browser = app->browser;
     size_t count = browser->profile->events.count;
-    browser->event = (event_id)((view_options(browser->view)->event + 1) % count);
-    steps_remove(&browser->steps, STEP_BASELINE);
-    browser_changed(browser);
+    browser_choose_event(browser, (event_id)((view_options(browser->view)->event + 1) % count));
     app_say(app, ROLE_TEXT, "Event %u of %zu: %s", browser->event + 1, count,
             browser->profile->events.items[browser->event].name);
 }
@@ -88,6 +103,7 @@ const struct binding run_bindings[] = {
      next_call_graph,
      can_steer,
      true},
+    {{'W'}, "W", NULL, "CPU time or wall time", toggle_wall_time, can_steer, true},
     {{'f', ' '}, "f Space", "freeze", "freeze the display; sampling goes on", freeze, can_freeze},
     {{'l'},
      "l",

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/number.h"
+#include "base/text.h"
 #include "core/compaction.h"
 #include "core/steering.h"
 
@@ -201,6 +202,13 @@ void browser_push(struct browser *browser, struct step step)
     browser_changed(browser);
 }
 
+void browser_choose_event(struct browser *browser, event_id event)
+{
+    browser->event = event;
+    steps_remove(&browser->steps, STEP_BASELINE);
+    browser_changed(browser);
+}
+
 void browser_take_baseline(struct browser *browser)
 {
     view_take_baseline(browser->view);
@@ -225,6 +233,19 @@ const struct profile_event *browser_event(const struct browser *browser)
 {
     event_id event = view_options(browser->view)->event;
     return event < browser->profile->events.count ? &browser->profile->events.items[event] : NULL;
+}
+
+bool browser_shows_wall_time(const struct browser *browser)
+{
+    const struct profile_event *event = browser_event(browser);
+    return event && text_equals(event->name, "wall");
+}
+
+bool browser_shows_cpu_time(const struct browser *browser)
+{
+    const struct profile_event *event = browser_event(browser);
+    return event && event->weighs_time && !browser_shows_wall_time(browser) &&
+           !browser->profile->origin.lacks_times && browser->profile->baseline_event == NO_ID;
 }
 
 double browser_share(const struct browser *browser, struct tally tally)

@@ -59,6 +59,7 @@ void browser_changed(struct browser *browser);
 bool browser_sync(struct browser *browser, struct error *error);
 
 void browser_push(struct browser *browser, struct step step);
+void browser_choose_event(struct browser *browser, event_id event);
 void browser_take_baseline(struct browser *browser);
 void browser_zero(struct browser *browser);
 
@@ -75,6 +76,11 @@ static inline bool browser_is_live(const struct browser *browser)
 
 /* The event in view, or NULL while the profile has none. */
 const struct profile_event *browser_event(const struct browser *browser);
+
+bool browser_shows_wall_time(const struct browser *browser);
+
+/* Whether weights are time on a CPU, from which a load can be told. */
+bool browser_shows_cpu_time(const struct browser *browser);
 
 /* A tally as a percentage of what is shown. */
 double browser_share(const struct browser *browser, struct tally tally);

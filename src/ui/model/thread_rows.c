@@ -57,7 +57,7 @@ static void add_sampled(struct thread_rows *rows, struct u64_map *places,
     uint64_t start, end;
     if (!rows->alive.count && trend_times(browser, &start, &end))
         activity_measure(&activity, browser, start, (end - start) / TREND_SLOTS + 1, TREND_SLOTS);
-    const struct profile_event *event = browser_event(browser);
+
     uint64_t span = browser->totals.end - browser->totals.start;
     vec_for_each (thread, &browser->threads) {
         struct thread_row *row = row_for(rows, places, (uint32_t)thread->tid);
@@ -69,8 +69,7 @@ static void add_sampled(struct thread_rows *rows, struct u64_map *places,
         const uint64_t *lane = activity_lane(&activity, thread->tid);
         if (lane)
             memcpy(row->trend, lane, sizeof row->trend);
-        if (!rows->alive.count && event && event->weighs_time && span &&
-            !browser->profile->origin.lacks_times)
+        if (!rows->alive.count && browser_shows_cpu_time(browser) && span)
             row->stats.measures[THREAD_CPU] =
                 (struct thread_measure){percent_of(thread->tally.weight, span), .is_known = true};
     }

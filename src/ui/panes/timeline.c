@@ -159,7 +159,7 @@ static int decimals_for(const struct activity *activity)
 static void draw_overview(const struct app *app, const struct timeline *timeline, struct rect area)
 {
     const struct activity *activity = &timeline->activity;
-    const struct profile_event *event = browser_event(app->browser);
+
     const uint64_t *cells = activity->cells.items;
     double row_weight = (double)largest(cells, activity->slots) / MAX(1, area.height);
     size_t slot = slot_of(activity, timeline->cursor);
@@ -172,7 +172,7 @@ static void draw_overview(const struct app *app, const struct timeline *timeline
         else if (row == 1)
             pen_printf(&label, ROLE_MUTED, " at %.*f s", decimals_for(activity),
                        seconds_into(app->browser, activity->start + slot * activity->slot));
-        else if (row == 2 && event && event->weighs_time)
+        else if (row == 2 && browser_shows_cpu_time(app->browser))
             pen_printf(&label, ROLE_MUTED, " %.0f%% of a CPU",
                        percent_of(cells[slot], activity->slot));
         draw_cells(app, timeline, pen,
