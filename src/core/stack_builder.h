@@ -21,6 +21,9 @@ struct built_stack stack_builder_build(struct stack_builder *builder, const stru
                                        const struct sample_record *sample,
                                        const struct perf_event_attr *attr);
 
+/* The samples up to this time are built. UINT64_MAX: the input has ended. */
+void stack_builder_catch_up(struct stack_builder *builder, uint64_t time);
+
 /* Drop what was remembered, since the ids may be reused. */
 void stack_builder_forget_thread(struct stack_builder *builder, pid_t tid);
 void stack_builder_forget_process(struct stack_builder *builder, const struct process *process);

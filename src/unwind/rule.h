@@ -30,6 +30,7 @@ struct rule {
     bool follows_call;     /* the address is one that a call could return to */
     bool loses_sp;         /* `cfa` is only a lower bound */
     bool switches_stack;   /* the caller may lie anywhere, not only further up */
+    bool is_impossible;    /* generated code that no frame can be at */
     uint8_t saved_count;
     struct recovery cfa, return_address;
     struct recovery saved[REGISTER_COUNT]; /* a stored rule ends after `saved_count` of them */

@@ -19,6 +19,14 @@ void walk_begin(struct walk *walk, const struct machine *machine, struct code_ma
     walk_enter(walk, registers->values[REGISTER_PC], false);
 }
 
+static const struct rule *generated_rule(const struct walk *walk)
+{
+    const struct code_map *map = &walk->map;
+    const struct rule *rule =
+        map->find_generated_rule ? map->find_generated_rule(map->context, walk) : NULL;
+    return rule ? rule : &walk->frame_pointer_rule;
+}
+
 void walk_enter(struct walk *walk, uint64_t pc, bool is_return)
 {
     struct code_region *region = &walk->region;
@@ -32,7 +40,9 @@ void walk_enter(struct walk *walk, uint64_t pc, bool is_return)
     walk->is_return = is_return;
     if (region->kind == REGION_BINARY)
         walk->rule = rule_table_find(region->rules, walk_offset(walk), is_return);
-    else if (region->kind == REGION_GENERATED || region->kind == REGION_UNSEEN_VDSO)
+    else if (region->kind == REGION_GENERATED)
+        walk->rule = generated_rule(walk);
+    else if (region->kind == REGION_UNSEEN_VDSO)
         walk->rule = &walk->frame_pointer_rule;
     else
         walk->rule = &NO_RULE;
@@ -41,7 +51,7 @@ void walk_enter(struct walk *walk, uint64_t pc, bool is_return)
 bool walk_is_plausible(const struct walk *walk)
 {
     if (walk->region.kind != REGION_BINARY)
-        return walk->region.kind != REGION_UNMAPPED;
+        return walk->region.kind != REGION_UNMAPPED && !walk->rule->is_impossible;
     return !walk->is_return || walk->rule->follows_call || walk->rule->kind == RULE_SIGNAL ||
            walk->rule->kind == RULE_OUTERMOST;
 }
@@ -115,7 +125,7 @@ static bool is_exact(const struct rule *rule)
 
 /* The values that a step changes. */
 struct restored {
-    uint64_t known;
+    uint64_t known, sp;
     uint64_t values[REGISTER_COUNT]; /* in the order of the rule's `saved` */
 };
 
@@ -142,6 +152,29 @@ static void restore_registers(struct walk *walk, uint64_t cfa, struct restored *
     if (!rule->loses_sp)
         known |= REGISTER_BIT(machine->sp);
     restored->known = known | REGISTER_BIT(REGISTER_PC);
+    restored->sp = cfa;
+    for (size_t i = 0; i < rule->saved_count; i++)
+        if (rule->saved[i].target == machine->sp)
+            restored->sp = restored->values[i];
+}
+
+static inline void exchange(uint64_t *a, uint64_t *b)
+{
+    uint64_t first = *a;
+    *a = *b;
+    *b = first;
+}
+
+/* Doing it again undoes it. */
+static void exchange_registers(struct walk *walk, const struct rule *rule,
+                               struct restored *restored)
+{
+    struct registers *registers = &walk->registers;
+    exchange(&registers->known, &restored->known);
+    exchange(&registers->values[walk->machine->sp], &restored->sp);
+    for (size_t i = 0; i < rule->saved_count; i++)
+        if (rule->saved[i].target != walk->machine->sp)
+            exchange(&registers->values[rule->saved[i].target], &restored->values[i]);
 }
 
 static enum step enter_caller(struct walk *walk, uint64_t cfa, uint64_t return_address)
@@ -152,16 +185,15 @@ static enum step enter_caller(struct walk *walk, uint64_t cfa, uint64_t return_a
 
     uint64_t pc = walk_pc(walk);
     bool was_return = walk->is_return;
+    /* The registers go first, since a rule for generated code can depend on them. */
+    exchange_registers(walk, rule, &restored);
     walk_enter(walk, return_address, rule->kind != RULE_SIGNAL);
-    if (!walk_is_plausible(walk)) {
-        walk_enter(walk, pc, was_return);
-        return is_exact(rule) ? STEP_BAD_ADDRESS : STEP_NO_RULE;
-    }
-    walk->registers.known = restored.known;
-    walk->registers.values[walk->machine->sp] = cfa;
-    for (size_t i = 0; i < rule->saved_count; i++)
-        walk->registers.values[rule->saved[i].target] = restored.values[i];
-    return STEP_TAKEN;
+    if (walk_is_plausible(walk))
+        return STEP_TAKEN;
+    enum step step = is_exact(rule) ? STEP_BAD_ADDRESS : STEP_NO_RULE;
+    exchange_registers(walk, rule, &restored);
+    walk_enter(walk, pc, was_return);
+    return step;
 }
 
 static enum step step_without_rule(const struct walk *walk)

@@ -23,10 +23,15 @@ struct code_region {
     struct rule_table *rules; /* for REGION_BINARY */
 };
 
+struct walk;
+
 struct code_map {
     /* An unmapped address gets an empty region at 0. */
     struct code_region (*find)(void *context, uint64_t address);
     void *context;
+
+    /* Optional. For a walk that has entered generated code. NULL: follow the frame pointer. */
+    const struct rule *(*find_generated_rule)(void *context, const struct walk *walk);
 };
 
 static inline uint64_t code_region_offset(const struct code_region *region, uint64_t address)
@@ -69,6 +74,13 @@ enum step walk_step(struct walk *walk);
 
 /* Makes `pc` the current frame, and looks its region and rule up. The other registers stay. */
 void walk_enter(struct walk *walk, uint64_t pc, bool is_return);
+
+/* The same for a frame of which nothing else is known. */
+static inline void walk_jump(struct walk *walk, uint64_t pc, bool is_return)
+{
+    walk->registers.known = 0;
+    walk_enter(walk, pc, is_return);
+}
 
 /*
  * Whether the current frame is in code and, if it is a return address, follows a call. Even exact

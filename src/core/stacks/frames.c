@@ -1,9 +1,12 @@
 #include "core/stacks/frames.h"
 
+#include "base/text.h"
+
 void frames_free(struct frames *frames)
 {
     vec_for_each (rules, &frames->rules)
         rule_table_free(rules->table);
+    runtime_set_free(frames->runtimes);
     vec_free(&frames->rules);
     vec_free(&frames->list);
 }
@@ -21,6 +24,14 @@ static struct rule_table *rules_of(struct frames *frames, struct module *module)
     return rules->table;
 }
 
+/* Some runtimes map their code twice from a file in memory, to write here and run there. */
+static bool is_generated(struct frames *frames, struct module *module)
+{
+    if (module->kind == MODULE_FILE)
+        return text_starts_with(module->path, "/memfd:") && !rules_of(frames, module);
+    return module->kind != MODULE_VDSO;
+}
+
 static struct code_region find_region(void *context, uint64_t address)
 {
     struct frames *frames = context;
@@ -31,7 +42,7 @@ static struct code_region find_region(void *context, uint64_t address)
     struct module *module = mapping->module;
     struct code_region region = {REGION_GENERATED, module->id, mapping->start, mapping->end,
                                  mapping->file_offset};
-    if (module->kind == MODULE_FILE || module->kind == MODULE_VDSO) {
+    if (!is_generated(frames, module)) {
         region.rules = rules_of(frames, module);
         enum region_kind unseen =
             module->kind == MODULE_VDSO ? REGION_UNSEEN_VDSO : REGION_NO_BINARY;
@@ -40,9 +51,21 @@ static struct code_region find_region(void *context, uint64_t address)
     return region;
 }
 
+static struct runtime_query query_of_walk(const struct frames *frames, const struct walk *walk)
+{
+    return (struct runtime_query){frames->sample, walk_pc(walk), walk->is_return, walk};
+}
+
+static const struct rule *find_generated_rule(void *context, const struct walk *walk)
+{
+    struct frames *frames = context;
+    struct runtime_query query = query_of_walk(frames, walk);
+    return runtime_set_find_rule(frames->runtimes, frames->process, &query);
+}
+
 struct code_map frames_code_map(struct frames *frames)
 {
-    return (struct code_map){find_region, frames};
+    return (struct code_map){find_region, frames, find_generated_rule};
 }
 
 bool frames_begin_walk_at(struct frames *frames, uint64_t address, struct walk *walk)
@@ -61,6 +84,17 @@ bool frames_begin_walk_at(struct frames *frames, uint64_t address, struct walk *
     return true;
 }
 
+struct frame frames_add_current(struct frames *frames, const struct walk *walk)
+{
+    struct frame frame = {walk_offset(walk), walk->region.id, walk->is_return};
+    if (walk->region.kind == REGION_GENERATED) {
+        struct runtime_query query = query_of_walk(frames, walk);
+        runtime_set_name_frame(frames->runtimes, frames->process, &query, &frame);
+    }
+    vec_push(&frames->list, frame);
+    return frame;
+}
+
 static void add_frame(struct frames *frames, const struct process *process,
                       const struct module *otherwise, uint64_t address, bool is_return)
 {
@@ -69,6 +103,9 @@ static void add_frame(struct frames *frames, const struct process *process,
     if (mapping) {
         frame.offset = address - mapping->start + mapping->file_offset;
         frame.module = mapping->module->id;
+        struct runtime_query query = {frames->sample, address, is_return};
+        if (process != frames->kernel && is_generated(frames, mapping->module))
+            runtime_set_name_frame(frames->runtimes, process, &query, &frame);
     }
     if (!frames_are_full(frames))
         vec_push(&frames->list, frame);

@@ -1,8 +1,7 @@
 /* The frames of the stack being built, and the code that they point into. */
 #pragma once
 
-#include "core/profile.h"
-#include "unwind/walk.h"
+#include "core/runtimes/runtime_set.h"
 
 struct frames {
     VEC(struct frame) list; /* leaf first */
@@ -10,6 +9,8 @@ struct frames {
     struct profile *profile;
     const struct process *kernel;  /* may be NULL */
     const struct process *process; /* the sample's; may be NULL */
+    const struct sample_record *sample;
+    struct runtime_set *runtimes;
     VEC(struct module_rules {
         bool tried;
         struct rule_table *table;
@@ -28,15 +29,8 @@ void frames_add_kernel(struct frames *frames, uint64_t address, bool is_return);
 void frames_add_user(struct frames *frames, uint64_t address, bool is_return);
 void frames_add_unmapped(struct frames *frames, uint64_t address, bool is_return);
 
-static inline struct frame frame_of_walk(const struct walk *walk)
-{
-    return (struct frame){walk_offset(walk), walk->region.id, walk->is_return};
-}
-
-static inline void frames_add_current(struct frames *frames, const struct walk *walk)
-{
-    vec_push(&frames->list, frame_of_walk(walk));
-}
+/* Adds the frame that the walk is at, and gives it. */
+struct frame frames_add_current(struct frames *frames, const struct walk *walk);
 
 /* One place stays free for the [truncated] root. */
 static inline bool frames_are_full(const struct frames *frames)

@@ -19,6 +19,7 @@ struct stack_builder *stack_builder_new(struct profile *profile, const struct pr
     struct stack_builder *builder = xcalloc(1, sizeof *builder);
     builder->frames.profile = profile;
     builder->frames.kernel = kernel;
+    builder->frames.runtimes = runtime_set_new(profile);
     return builder;
 }
 
@@ -154,7 +155,7 @@ struct built_stack stack_builder_build(struct stack_builder *builder, const stru
     struct frames *frames = &builder->frames;
     frames->list.count = 0;
     frames->process = process;
-    builder->sample = sample;
+    builder->sample = frames->sample = sample;
     builder->dump.was_too_small = false;
 
     split_chain(builder, attr);
@@ -178,4 +179,13 @@ void stack_builder_forget_thread(struct stack_builder *builder, pid_t tid)
 void stack_builder_forget_process(struct stack_builder *builder, const struct process *process)
 {
     stack_memory_forget_process(&builder->unwinder.memory, process);
+    runtime_set_forget_process(builder->frames.runtimes, process);
+}
+
+void stack_builder_catch_up(struct stack_builder *builder, uint64_t time)
+{
+    if (time == UINT64_MAX)
+        runtime_set_close_all(builder->frames.runtimes);
+    else
+        runtime_set_catch_up(builder->frames.runtimes);
 }

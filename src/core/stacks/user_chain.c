@@ -64,7 +64,7 @@ enum stack_end user_chain_follow(const struct user_chain *chain, size_t next, st
             return chain->hit_limit || next < chain->count ? STACK_TOO_DEEP
                                                            : STACK_NO_FRAME_POINTER;
         }
-        walk_enter(walk, load_u64(chain->addresses, next), true);
+        walk_jump(walk, load_u64(chain->addresses, next), true);
         if (can_judge && !walk_is_plausible(walk))
             return STACK_NO_FRAME_POINTER;
         frames_add_current(frames, walk);

@@ -47,10 +47,9 @@ static enum step walk_through_dump(struct attempt *attempt)
     enum step step = STEP_TAKEN;
     attempt->unwinder->walked.count = 0;
     while (step == STEP_TAKEN && !frames_are_full(attempt->frames)) {
-        frames_add_current(attempt->frames, walk);
-        vec_push(
-            &attempt->unwinder->walked,
-            (struct placed_frame){frame_of_walk(walk), walk->registers.values[walk->machine->sp]});
+        struct frame frame = frames_add_current(attempt->frames, walk);
+        vec_push(&attempt->unwinder->walked,
+                 (struct placed_frame){frame, walk->registers.values[walk->machine->sp]});
         /* Stop where the longer chains must, so that all of a thread's stacks have one root. */
         step = !attempt->is_dwarf && user_chain_ends_at(walk) ? STEP_OUTERMOST : walk_step(walk);
     }
@@ -137,7 +136,7 @@ static bool retry(struct attempt *attempt)
         return false;
     attempt->frames->list.count = attempt->first_user;
     for (size_t i = 0; i < count; i++) {
-        walk_enter(walk, unwinder->retried_pcs[i], i && walk->rule->kind != RULE_SIGNAL);
+        walk_jump(walk, unwinder->retried_pcs[i], i && walk->rule->kind != RULE_SIGNAL);
         frames_add_current(attempt->frames, walk);
     }
     return true;

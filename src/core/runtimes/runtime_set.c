@@ -1,0 +1,107 @@
+#include "core/runtimes/runtime_set.h"
+
+#include "base/alloc.h"
+
+struct process_runtimes {
+    size_t mapping_count;           /* of the process's history, when the kinds were last asked */
+    VEC(struct runtime *) runtimes; /* by row of the table; NULL for a kind that declined */
+};
+
+struct runtime_set {
+    struct runtime_host host;
+    VEC(struct process_runtimes) processes; /* by id */
+    VEC(struct process_runtimes) ended;     /* closing takes the profile's lock, so it waits */
+};
+
+struct runtime_set *runtime_set_new(struct profile *profile)
+{
+    struct runtime_set *set = xcalloc(1, sizeof *set);
+    set->host = (struct runtime_host){profile, generated_code_new(profile)};
+    return set;
+}
+
+void runtime_set_free(struct runtime_set *set)
+{
+    if (!set)
+        return;
+    runtime_set_close_all(set);
+    generated_code_free(set->host.code);
+    vec_free(&set->processes);
+    vec_free(&set->ended);
+    free(set);
+}
+
+static struct process_runtimes *runtimes_of(struct runtime_set *set, const struct process *process)
+{
+    vec_extend(&set->processes, (size_t)process->id + 1, 0);
+    struct process_runtimes *known = &set->processes.items[process->id];
+    if (known->mapping_count == process->history.count)
+        return known;
+    known->mapping_count = process->history.count;
+    for (size_t row = 0; runtime_kinds[row]; row++) {
+        vec_extend(&known->runtimes, row + 1, 0);
+        struct runtime **runtime = &known->runtimes.items[row];
+        if (!*runtime && (*runtime = runtime_kinds[row]->open(&set->host, process)))
+            (*runtime)->kind = runtime_kinds[row];
+    }
+    return known;
+}
+
+bool runtime_set_name_frame(struct runtime_set *set, const struct process *process,
+                            const struct runtime_query *query, struct frame *frame)
+{
+    struct process_runtimes *known = runtimes_of(set, process);
+    vec_for_each (runtime, &known->runtimes)
+        if (*runtime && (*runtime)->kind->name_frame &&
+            (*runtime)->kind->name_frame(*runtime, query, frame))
+            return true;
+    return false;
+}
+
+const struct rule *runtime_set_find_rule(struct runtime_set *set, const struct process *process,
+                                         const struct runtime_query *query)
+{
+    struct process_runtimes *known = runtimes_of(set, process);
+    vec_for_each (runtime, &known->runtimes) {
+        if (!*runtime || !(*runtime)->kind->find_rule)
+            continue;
+        const struct rule *rule = (*runtime)->kind->find_rule(*runtime, query);
+        if (rule)
+            return rule;
+    }
+    return NULL;
+}
+
+static void close_runtimes(struct process_runtimes *known)
+{
+    vec_for_each (runtime, &known->runtimes)
+        if (*runtime)
+            (*runtime)->kind->close(*runtime);
+    vec_free(&known->runtimes);
+    known->mapping_count = 0;
+}
+
+void runtime_set_forget_process(struct runtime_set *set, const struct process *process)
+{
+    if (process->id >= set->processes.count || !set->processes.items[process->id].runtimes.count)
+        return;
+    vec_push(&set->ended, set->processes.items[process->id]);
+    set->processes.items[process->id] = (struct process_runtimes){0};
+}
+
+void runtime_set_catch_up(struct runtime_set *set)
+{
+    while (set->ended.count)
+        close_runtimes(&set->ended.items[--set->ended.count]);
+    vec_for_each (known, &set->processes)
+        vec_for_each (runtime, &known->runtimes)
+            if (*runtime && (*runtime)->kind->catch_up)
+                (*runtime)->kind->catch_up(*runtime);
+}
+
+void runtime_set_close_all(struct runtime_set *set)
+{
+    vec_for_each (known, &set->processes)
+        close_runtimes(known);
+    runtime_set_catch_up(set);
+}
