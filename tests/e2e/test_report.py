@@ -2,12 +2,16 @@
 import json
 import re
 import shutil
+import struct
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import export, ptop, run
+from harness import PTOP, export, ptop, run, wait_until
 from harness.texts import SAMPLE, rows, script_text, write
+
+FINISHED_ROUND = 68
 
 
 def report(*flags, text=SAMPLE, **options):
@@ -116,6 +120,17 @@ def test_script_agrees_with_perf(corpus, name, flags):
         return re.sub(r"(/[-A]/\d+)\S*", r"\1", result.stdout).split()
     assert (words(ptop("script", "-i", corpus / name, *flags)) ==
             words(run("perf", "script", "-f", "-i", corpus / name, *flags)))
+
+
+def test_script_prints_a_stream_before_it_ends(corpus, spawn):
+    with open("printed", "w") as printed:
+        reader = spawn(PTOP, "script", "-i", "-", stdin=subprocess.PIPE, stdout=printed)
+    reader.stdin.write((corpus / "pipe-dwarf-no-features.data").read_bytes())
+    reader.stdin.write(2 * struct.pack("=IHH", FINISHED_ROUND, 0, 8))
+    reader.stdin.flush()
+    wait_until(lambda: Path("printed").stat().st_size)
+    reader.stdin.close()
+    assert reader.wait() == 0
 
 
 def test_script_folds_to_the_export(corpus):
