@@ -1,4 +1,5 @@
-/* Makes a known number of calls: probed MODE [COUNT]. The mode "wait" takes the rest after a line. */
+/* Makes a known number of calls: probed MODE [COUNT]. The mode "wait" takes the rest after a line.
+ */
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdio.h>

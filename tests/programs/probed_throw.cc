@@ -1,7 +1,8 @@
 // Of 30 calls to shop::check, 10 throw.
 #include <cstdio>
 
-namespace shop {
+namespace shop
+{
 __attribute__((noipa)) int check(int item)
 {
     if (item % 3 == 0)

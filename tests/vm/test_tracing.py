@@ -21,7 +21,7 @@ STEPS = {
         grep -c vfs_read /sys/kernel/debug/kprobes/list || true
         umount /sys/kernel/debug
         grep -c tracefs /proc/mounts || true""",
-    "glob": "ptop funccount '__x64_sys_getpp*' -- probed getppid 200",
+    "glob": "ptop funccount '__do_sys_getpp*' -- probed getppid 200",
 }
 
 
@@ -35,7 +35,7 @@ def results(x86_guest):
 def test_a_kernel_function(results):
     assert total(results["intervals"].stdout) == 199, results["intervals"]
     assert total(results["latencies"].stdout) == 200, results["latencies"]
-    assert counts(results["glob"].stdout) == {"__x64_sys_getppid": 200}, results["glob"]
+    assert counts(results["glob"].stdout) == {"__do_sys_getppid": 200}, results["glob"]
 
 
 def test_user_functions_on_a_kernel_without_uprobe_sets(results):

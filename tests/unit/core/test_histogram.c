@@ -55,8 +55,9 @@ static void text_is_in_the_layout_of_bcc(void **state)
         "         4 -> 7          : 199      |****************************************|\n");
     add(&histogram, UINT64_C(1) << 32, 199);
     histogram_print(&histogram, "nsecs", &text);
-    assert_contains(text.data,
-                    "\n          4294967296 -> 8589934591           : 199      |********************|");
+    assert_contains(
+        text.data,
+        "\n          4294967296 -> 8589934591           : 199      |********************|");
     buffer_free(&text);
 }
 
