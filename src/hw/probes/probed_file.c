@@ -1,16 +1,15 @@
 #include "hw/probes/probed_file.h"
 
 #include "base/alloc.h"
+#include "base/child.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "symbols/elf_section.h"
 
 #include <ctype.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { LIST_LIMIT = 64 << 20 };
@@ -96,25 +95,6 @@ static bool open_mapped(struct probed_file *file, pid_t pid, const char *name)
     return file->binary != NULL;
 }
 
-/* Each item of the list that holds a path, from its first slash to a space, is a candidate. */
-static bool open_listed(struct probed_file *file, struct buffer *list, char separator,
-                        const char *name, bool must_be_native)
-{
-    for (size_t i = 0; i < list->size; i++)
-        if (list->data[i] == separator)
-            list->data[i] = '\0';
-    struct cursor items = cursor_over(list->data, list->size + (list->data != NULL));
-    for (const char *item; !file->binary && (item = cursor_string(&items));) {
-        const char *start = strchrnul(item, '/'), *end = strstr(start, " (0x");
-        char *path = xstrndup(start, end ? (size_t)(end - start) : strlen(start));
-        if (*path && names_file(name, path) && open_plain(file, path, NULL) && must_be_native &&
-            binary_arch(file->binary) != ARCH_HOST)
-            probed_file_close(file);
-        free(path);
-    }
-    return file->binary != NULL;
-}
-
 static char *find_program(const char *name)
 {
     if (strchr(name, '/'))
@@ -145,26 +125,21 @@ static char *read_loader_path(const char *program)
 }
 
 /* Only the program's own loader knows its search rules. With --list it runs none of the program. */
-static void list_libraries(char *program, struct buffer *list)
+static void open_linked(struct probed_file *file, const char *program, const char *name)
 {
     char *loader = read_loader_path(program);
-    int output[2];
-    if (loader && pipe2(output, O_CLOEXEC) == 0) {
-        posix_spawn_file_actions_t actions;
-        posix_spawn_file_actions_init(&actions);
-        posix_spawn_file_actions_adddup2(&actions, output[1], STDOUT_FILENO);
-        posix_spawn_file_actions_adddup2(&actions, output[1], STDERR_FILENO);
-        char flag[] = "--list", *words[] = {loader, flag, program, NULL};
-        pid_t child;
-        bool started = posix_spawn(&child, loader, &actions, NULL, words, environ) == 0;
-        posix_spawn_file_actions_destroy(&actions);
-        close(output[1]);
-        char bytes[4096];
-        for (ssize_t got; (got = read(output[0], bytes, sizeof bytes)) > 0;)
-            buffer_append(list, bytes, (size_t)got);
-        close(output[0]);
-        if (started)
-            waitpid(child, NULL, 0);
+    struct child child = {0};
+    if (loader &&
+        child_start(&child, (const char *[]){loader, "--list", program, NULL}, -1, NULL)) {
+        uint64_t deadline = clock_now() + 10 * NS_PER_SECOND;
+        for (char *line; !file->binary && (line = child_read_line(&child, deadline));) {
+            char *path = strchr(line, '/'), *address = path ? strstr(path, " (0x") : NULL;
+            if (address)
+                *address = '\0';
+            if (address && names_file(name, path))
+                open_plain(file, path, NULL);
+        }
+        child_stop(&child);
     }
     free(loader);
 }
@@ -172,14 +147,10 @@ static void list_libraries(char *program, struct buffer *list)
 static bool open_for_program(struct probed_file *file, const char *program, const char *name)
 {
     char *path = find_program(program);
-    struct buffer list = {0};
-    if (path && text_equals(text_base_name(path), name)) {
+    if (path && text_equals(text_base_name(path), name))
         open_plain(file, path, NULL);
-    } else if (path) {
-        list_libraries(path, &list);
-        open_listed(file, &list, '\n', name, false);
-    }
-    buffer_free(&list);
+    else if (path)
+        open_linked(file, path, name);
     free(path);
     return file->binary != NULL;
 }
@@ -188,8 +159,12 @@ static bool open_installed(struct probed_file *file, const char *name)
 {
     /* Every version of the loader's cache ends with its paths as plain strings. */
     struct buffer cache = {0};
-    if (file_read("/etc/ld.so.cache", LIST_LIMIT, &cache))
-        open_listed(file, &cache, '\0', name, true);
+    file_read("/etc/ld.so.cache", LIST_LIMIT, &cache);
+    struct cursor strings = cursor_over(cache.data, cache.size);
+    for (const char *path; !file->binary && (path = cursor_string(&strings));)
+        if (path[0] == '/' && names_file(name, path) && open_plain(file, path, NULL) &&
+            binary_arch(file->binary) != ARCH_HOST)
+            probed_file_close(file);
     buffer_free(&cache);
     char *program = file->binary ? NULL : find_program(name);
     if (program)

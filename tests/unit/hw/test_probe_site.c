@@ -17,6 +17,15 @@ static void an_offset_leads_to_the_start_of_its_function(void **state)
     probe_sites_free(&sites);
 }
 
+static void a_library_is_found_without_a_target(void **state)
+{
+    probe_site_list sites = {0};
+    assert_true(probe_sites_resolve("c:getppid", NULL, &sites, NULL));
+    assert_int_equal(sites.count, 1);
+    assert_contains(sites.items[0].path, "/libc");
+    probe_sites_free(&sites);
+}
+
 static void a_kernel_without_kprobes_is_named_as_the_cause(void **state)
 {
     probe_site_list sites = {0};
@@ -34,6 +43,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_offset_leads_to_the_start_of_its_function),
+        cmocka_unit_test(a_library_is_found_without_a_target),
         cmocka_unit_test(a_kernel_without_kprobes_is_named_as_the_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
