@@ -95,7 +95,7 @@ def test_old_and_new_threads_are_each_sampled_once(workloads, spawn):
         assert weight_with(stacks, name) == pytest.approx(300 * MS, rel=0.3), stacks
 
 
-def test_a_group_that_cannot_be_inherited_follows_new_threads(workloads):
+def test_a_group_read_at_each_sample_follows_new_threads(workloads):
     stacks = export("-e", "{cpu-clock,faults}:S", "--", workloads, "threads", 300)
     assert weight_with(stacks, "born_late") > 100 * MS, stacks
 
@@ -186,6 +186,12 @@ def test_samples_shown_and_lost_add_up(workloads, spawn):
         pytest.skip("this kernel does not tell of a loss that no record follows")
     lost = int(re.search(r"lost (\d+)", errors).group(1))
     assert lost > 300 and stacks.total + lost == pytest.approx(600, rel=0.3)
+
+
+def test_a_storm_of_processes_too_short_to_sample_says_so():
+    result = ptop("export", *CLOCK, "-F", 20, "--", "sh", "-c",
+                  "for i in $(seq 800); do /bin/true; done", status=None)
+    assert "end before their first sample" in result.stderr
 
 
 def test_too_few_descriptors_leave_some_threads_out(workloads, spawn):

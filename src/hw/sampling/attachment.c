@@ -224,14 +224,13 @@ struct attachment *attachment_open(const struct attach_request *request, struct 
 {
     struct attachment *attachment = xcalloc(1, sizeof *attachment);
     attachment->request = *request;
-    enum target_kind kind = request->target->kind;
+
     for (size_t i = 0; i < request->event_count; i++) {
         struct attach_event event = request->events[i];
         event.attr.size = sizeof event.attr;
         event.attr.use_clockid = 1;
         event.attr.clockid = CLOCK_MONOTONIC;
-        event.attr.inherit =
-            !request->never_inherits && (kind == TARGET_COMMAND || kind == TARGET_PROCESSES);
+        event.attr.inherit = !request->never_inherits && target_has_offspring(request->target);
         vec_push(&attachment->events, event);
     }
     choose_cpus(attachment, request->cpus);

@@ -37,6 +37,9 @@ void sampling_mode_probe(struct sampling_mode *mode, const struct kernel *kernel
     mode->has_build_ids = kernel_accepts(kernel, (struct perf_event_attr){.build_id = 1});
     mode->has_lost_counts =
         kernel_accepts(kernel, (struct perf_event_attr){.read_format = READ_FORMAT_LOST});
+    mode->has_inherited_reads = kernel_accepts(
+        kernel,
+        (struct perf_event_attr){.inherit = 1, .sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_TID});
     mode->has_branch_index = true; /* only a PMU can tell, so it is given up when refused */
 }
 

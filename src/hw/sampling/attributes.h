@@ -13,7 +13,7 @@ struct sampling_mode {
     uint64_t branch_sample_type;
 
     /* What this kernel can do. */
-    bool has_build_ids, has_lost_counts, has_branch_index;
+    bool has_build_ids, has_lost_counts, has_inherited_reads, has_branch_index;
 };
 
 /* Fills in what the kernel can do, by trying. */

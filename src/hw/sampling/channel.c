@@ -76,6 +76,10 @@ void channel_stop(struct channel_set *set, struct channel *channel)
 bool channel_reopen(struct channel_set *set, struct channel *channel, struct error *error)
 {
     struct generation *generation = open_generation(set, channel, error);
+    if (generation && generation_lacks_threads_of(generation, channel->current, error)) {
+        generation_free(set, generation);
+        return false;
+    }
     if (generation)
         take_over(set, generation);
     return generation;
@@ -95,10 +99,7 @@ bool channel_set_change_mode(struct channel_set *set, struct sampling_mode mode,
         struct generation *generation = open_generation(set, channel, error);
         if (generation)
             vec_push(&opened, generation);
-        is_open =
-            generation && (!generation_lacks_threads_of(generation, channel->current) ||
-                           error_set(error, "too few descriptors to open the events anew\n"
-                                            "Raise `ulimit -n`, or start ptop in that mode."));
+        is_open = generation && !generation_lacks_threads_of(generation, channel->current, error);
     }
     vec_for_each (generation, &opened) {
         if (is_open)
@@ -187,11 +188,6 @@ struct channel *channel_set_find(const struct channel_set *set, uint64_t id)
     return route && route->member == 0 ? route->part->generation->channel : NULL;
 }
 
-static bool has_offspring(const struct channel_set *set)
-{
-    return set->target->kind == TARGET_COMMAND || set->target->kind == TARGET_PROCESSES;
-}
-
 static bool was_inherited(const struct generation *generation, pid_t parent, uint64_t birth)
 {
     const uint64_t *joined = u64_map_find(&generation->joined, (uint64_t)parent);
@@ -203,7 +199,7 @@ static bool was_inherited(const struct generation *generation, pid_t parent, uin
 void channel_set_follow_birth(struct channel_set *set, const struct task_record *task,
                               uint64_t time)
 {
-    if (!has_offspring(set) || set->has_ended)
+    if (!target_has_offspring(set->target) || set->has_ended)
         return;
     *u64_map_insert(&set->offspring, (uint64_t)task->tid) = (uint64_t)task->pid;
     vec_for_each (channel, &set->channels)
@@ -226,7 +222,7 @@ void channel_set_follow_exit(struct channel_set *set, pid_t tid)
 
 bool channel_set_follows_threads(const struct channel_set *set)
 {
-    for (size_t i = 0; has_offspring(set) && i < set->channels.count; i++)
+    for (size_t i = 0; target_has_offspring(set->target) && i < set->channels.count; i++)
         if (set->channels.items[i]->current && !set->channels.items[i]->current->inherits)
             return true;
     return false;

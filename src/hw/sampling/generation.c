@@ -25,10 +25,11 @@ static struct attach_event member_event(const struct channel_set *set,
 }
 
 /* Before Linux 6.12 a group that is read at each sample cannot be inherited either. */
-static bool can_inherit(const struct channel *channel)
+static bool can_inherit(const struct channel *channel, const struct sampling_mode *mode)
 {
     for (size_t i = 0; channel->specs && i < channel->count; i++)
-        if (!event_spec_can_inherit(&channel->specs[i]) || channel->specs[i].reads_group)
+        if (!event_spec_can_inherit(&channel->specs[i]) ||
+            (channel->specs[i].reads_group && !mode->has_inherited_reads))
             return false;
     return true;
 }
@@ -49,7 +50,8 @@ static struct attachment *attach_variant(const struct channel_set *set,
         .cpus = channel->specs ? channel->specs[0].variants.items[variant].cpus : NULL,
         .never_inherits = !generation->inherits,
         .thread_limit = set->thread_limit,
-        .notices = set->notices,
+        /* A change that would lose threads is refused instead. */
+        .notices = channel->current ? NULL : set->notices,
     };
     struct attachment *attachment = attachment_open(&request, error);
     free(events);
@@ -88,7 +90,7 @@ struct generation *generation_open(struct channel_set *set, struct channel *chan
     *generation = (struct generation){.channel = channel,
                                       .parts = xcalloc(variants, sizeof *generation->parts),
                                       .end = UINT64_MAX,
-                                      .inherits = can_inherit(channel)};
+                                      .inherits = can_inherit(channel, &set->mode)};
     for (size_t i = 0; i < variants; i++) {
         struct attachment *attachment = attach_variant(set, generation, i, error);
         if (!attachment || would_read_false_zero(attachment, error)) {
@@ -214,8 +216,12 @@ void generation_remove_thread(struct channel_set *set, struct generation *genera
 }
 
 bool generation_lacks_threads_of(const struct generation *generation,
-                                 const struct generation *earlier)
+                                 const struct generation *earlier, struct error *error)
 {
     const struct attachment *now = generation->parts[0].attachment;
-    return now->skipped_threads && now->threads.count < earlier->parts[0].attachment->threads.count;
+    if (!now->skipped_threads || now->threads.count >= earlier->parts[0].attachment->threads.count)
+        return false;
+    error_format(error, 0, false, "too few descriptors to open the events anew");
+    error_add_hint(error, "Raise `ulimit -n`, or start ptop in that mode.");
+    return true;
 }

@@ -38,7 +38,7 @@ void generation_free(struct channel_set *set, struct generation *generation);
 
 /* Whether descriptors ran out before it had as many threads as an earlier one. */
 bool generation_lacks_threads_of(const struct generation *generation,
-                                 const struct generation *earlier);
+                                 const struct generation *earlier, struct error *error);
 
 void generation_add_thread(struct channel_set *set, struct generation *generation, pid_t tid);
 void generation_remove_thread(struct channel_set *set, struct generation *generation, pid_t tid);

@@ -27,10 +27,12 @@ static void follow_task(struct sampler *sampler, const void *record, uint64_t ti
     struct task_record task;
     if (!record_decode_task(record, &task))
         return;
-    if (record_header(record).type == PERF_RECORD_FORK)
+    if (record_header(record).type == PERF_RECORD_FORK) {
         channel_set_follow_birth(&sampler->channels, &task, time);
-    else
+    } else {
         channel_set_follow_exit(&sampler->channels, task.tid);
+        sampler->span.exits++;
+    }
 }
 
 static void saw_record(void *context, const void *record)
@@ -64,6 +66,8 @@ static bool saw_sample(void *context, const struct known_sample *sample)
     tally_add(&channel->recent, (struct tally){sample->weight, 1});
     if (channel->role == CHANNEL_WALL_SWITCH && sampler->wall)
         wall_see_switch_stack(sampler->wall, sample);
+    if (channel->role == CHANNEL_WALL_CLOCK && sampler->wall)
+        wall_see_running(sampler->wall, sample->tid);
     /* An idle CPU is no thread's wall time. */
     return channel->role == CHANNEL_EVENTS || (channel->role == CHANNEL_WALL_CLOCK && sample->tid);
 }
@@ -132,6 +136,8 @@ static void update_cpu_time(struct sampler *sampler)
     if (!cpu_clock_read(sampler->cpu_clock, &sampler->channels.offspring, saw_system_time, sampler,
                         &times))
         return;
+    sampler->span.user_ns += times.user_ns - sampler->cpu_times.user_ns;
+    sampler->cpu_times = times;
     struct profile *profile = pipeline_profile(sampler->pipeline);
     profile_lock(profile);
     profile->counts.has_cpu_time = true;
@@ -154,6 +160,9 @@ static void keep_up(struct sampler *sampler)
     if (sampler->processed_time < pacing->last_upkeep + UPKEEP_INTERVAL_NS)
         return;
     update_cpu_time(sampler);
+    blind_spots_check_short_lives(&sampler->channels, sampler->span);
+    blind_spots_check_cpus(&sampler->channels, &sampler->online);
+    sampler->span = (struct sampled_span){0};
     pacing_tame_floods(sampler, sampler->processed_time - pacing->last_upkeep);
     pacing->last_upkeep = sampler->processed_time;
     if (sampler->wall)

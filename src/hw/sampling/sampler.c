@@ -48,6 +48,7 @@ static void sampler_free(struct source *source)
     }
     vec_free(&sampler->parsed_events);
     vec_free(&sampler->active_events);
+    vec_free(&sampler->online);
     buffer_free(&sampler->output);
     notices_free(sampler->notices);
     if (sampler->wakeup >= 0)
@@ -95,7 +96,9 @@ static bool open_rings(struct sampler *sampler, struct error *error)
 static size_t thread_limit(const struct sampler *sampler)
 {
     const struct sampling_request *request = sampler->request;
-    size_t events = 1 + MAX(request->events.count + (request->wall_time ? 2 : 0), 1);
+    size_t chosen = request->events.count + (request->wall_time ? 2 : 0);
+    size_t by_default = request->wants_ipc ? 2 : 1;
+    size_t events = (chosen ? chosen : by_default) + 1; /* one tracks threads and maps */
     return MAX(attachment_spare_descriptors() / (events * sampler->target->cpus.count), 1);
 }
 
@@ -127,6 +130,7 @@ static bool start(struct sampler *sampler, const struct target_request *target, 
     sampler->target = target_open(sampler->kernel, target, sampler->notices, error);
     if (!sampler->target)
         return false;
+    cpu_list_online(sampler->kernel, &sampler->online);
     sampler->channels.mode = choose_mode(sampler);
     return sampling_mode_check(&sampler->channels.mode, error) &&
            (!request->before_start ||

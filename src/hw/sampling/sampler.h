@@ -15,7 +15,8 @@ struct sampling_request {
     uint32_t dump_size;          /* dwarf,BYTES; 0 starts small and grows as needed */
     uint64_t branch_sample_type; /* -b, -j */
     bool wall_time;              /* --wall */
-    bool keeps_every_hit;        /* never sample a flood down */
+    bool wants_ipc; /* read instructions at each sample of the default cycles, where that is free */
+    bool keeps_every_hit; /* never sample a flood down */
 
     /* Optional. Called once the target is known, before anything is recorded or launched. */
     bool (*before_start)(void *context, const struct target *target, struct error *error);

@@ -91,8 +91,13 @@ bool selection_open_text(struct sampler *sampler, const char *text, const char *
 
 bool selection_open_default(struct sampler *sampler, struct error *error)
 {
+    /* IPC is not worth missing the start of each new thread. */
+    bool misses_nothing =
+        sampler->channels.mode.has_inherited_reads || !target_has_offspring(sampler->target);
     struct error without_pmu;
-    return selection_open_text(sampler, "cycles", NULL, &without_pmu) ||
+    return (sampler->request->wants_ipc && misses_nothing &&
+            selection_open_text(sampler, "{cycles,instructions}:S", NULL, &without_pmu)) ||
+           selection_open_text(sampler, "cycles", NULL, &without_pmu) ||
            selection_open_text(sampler, "cpu-clock", NULL, error);
 }
 
@@ -105,11 +110,7 @@ static bool open_wall_channel(struct sampler *sampler, enum channel_role role, c
 
 bool selection_open_wall(struct sampler *sampler, struct error *error)
 {
-    cpu_list online = {0};
-    cpu_list_online(sampler->kernel, &online);
-    bool sees_all_cpus = online.count <= sampler->target->cpus.count;
-    vec_free(&online);
-    if (!sees_all_cpus && target_is_cpu_wide(sampler->target))
+    if (sampler->target->cpus.count < sampler->online.count)
         return error_set_usage(error,
                                "wall time cannot be had for some of the CPUs, since a thread "
                                "on another looks asleep\nUse -a or -p instead of -C.");

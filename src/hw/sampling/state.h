@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/steering.h"
+#include "hw/sampling/blind_spots.h"
 #include "hw/sampling/channel.h"
 #include "hw/sampling/cpu_time.h"
 #include "hw/sampling/sampler.h"
@@ -27,7 +28,10 @@ struct sampler {
     struct channel_set channels;
     VEC(event_list *) parsed_events; /* those that the request does not own */
     struct cpu_clock *cpu_clock;
-    struct wall *wall; /* NULL while wall time is off */
+    struct cpu_times cpu_times;
+    struct sampled_span span; /* since the last upkeep */
+    cpu_list online;          /* at the start */
+    struct wall *wall;        /* NULL while wall time is off */
     event_id wall_event;
     uint64_t wall_start;
     size_t notices_passed;

@@ -176,6 +176,16 @@ void wall_see_record(struct wall *wall, const void *record, const struct record_
         see_task(wall, record, trailer->time);
 }
 
+/* If the record of its return was lost, the thread would be taken to sleep while it runs. */
+void wall_see_running(struct wall *wall, pid_t tid)
+{
+    struct wall_thread *thread = u64_map_get_pointer(&wall->threads, (uint64_t)tid);
+    if (thread && thread->state != THREAD_EXITED) {
+        thread->state = THREAD_RUNNING;
+        thread->stack_is_current = false;
+    }
+}
+
 static void keep_stack(struct wall_thread *thread, const struct known_sample *sample)
 {
     vec_reserve(&thread->stack, sample->frame_count + 1);

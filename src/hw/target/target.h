@@ -40,6 +40,12 @@ static inline bool target_is_cpu_wide(const struct target *target)
     return target->kind == TARGET_CPUS || target->kind == TARGET_CGROUP;
 }
 
+/* Whether the threads and processes that it starts become part of it. */
+static inline bool target_has_offspring(const struct target *target)
+{
+    return target->kind == TARGET_COMMAND || target->kind == TARGET_PROCESSES;
+}
+
 /*
  * Checks that it exists. A command is forked, and waits before its exec for target_start().
  * Raises ptop's own limit on descriptors as far as it goes.

@@ -205,6 +205,15 @@ static void only_the_leader_of_a_read_group_samples(void **state)
     assert_int_equal(run->profile->events.count, 2);
 }
 
+static void ipc_comes_with_the_default_where_the_pmu_allows(void **state)
+{
+    struct run *run = *state;
+    run->request.wants_ipc = true;
+    start(run, NULL);
+    assert_int_equal(run->profile->events.count, 2);
+    assert_true(cycles_on(run, 0)->attr.sample_type & PERF_SAMPLE_READ);
+}
+
 static void generations_cut_over_by_time(void **state)
 {
     struct run *run = *state;
@@ -289,6 +298,7 @@ int main(void)
         SCRIPTED(branch_records_go_beside_dwarf_but_not_lbr),
         SCRIPTED(a_hybrid_cpu_adds_up_its_core_types),
         SCRIPTED(only_the_leader_of_a_read_group_samples),
+        SCRIPTED(ipc_comes_with_the_default_where_the_pmu_allows),
         SCRIPTED(generations_cut_over_by_time),
         SCRIPTED(a_loss_that_no_record_reported_is_counted),
         SCRIPTED(hits_that_ptop_causes_are_left_out),
