@@ -55,7 +55,7 @@ static const struct option_spec record_option_specs[] = {
     {'o', "output", "FILE", "where to write; - streams to standard output (default perf.data)",
      option_set_text, AT(output)},
     {'z', NULL, NULL, "compress with zstd", set_usual_level, AT(writer.compression_level)},
-    {0, "compression-level", "N", "the same, at a level from 1 to 22", set_level,
+    {0, "compression-level", "N", "the same, at a level from 0 (none) to 22", set_level,
      AT(writer.compression_level)},
     {0, "raw-stacks", NULL, "keep each sample's registers and stack dump, as perf does",
      option_set_true, AT(writer.raw_stacks)},

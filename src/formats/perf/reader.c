@@ -1,8 +1,8 @@
 #include "formats/perf/reader.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/number.h"
-#include "base/text.h"
 #include "formats/compression.h"
 #include "formats/perf/container.h"
 #include "formats/perf/dump.h"
@@ -13,6 +13,8 @@
 #include "formats/perf/tracing_data.h"
 
 #include <inttypes.h>
+
+#define REPORT_INTERVAL (4 * NS_PER_MS)
 
 struct reader {
     struct source source;
@@ -38,6 +40,7 @@ struct reader {
     struct cursor packed;
 
     struct profile_counts counts; /* not yet added to the profile's */
+    uint64_t next_report;
 };
 
 static void report_progress(struct reader *reader)
@@ -63,7 +66,11 @@ static void report_progress(struct reader *reader)
 static size_t fill_stored(void *context, void *bytes, size_t size)
 {
     struct reader *reader = context;
-    report_progress(reader); /* before a read that may wait */
+    /* Each report wakes two threads. A read from a pipe may wait, so none can be put off. */
+    if (reader->container.is_pipe || clock_now() >= reader->next_report) {
+        report_progress(reader);
+        reader->next_report = clock_now() + REPORT_INTERVAL;
+    }
     return reader->is_stopped ? 0 : container_read(&reader->container, bytes, size);
 }
 
