@@ -22,7 +22,7 @@ FONTS = {bold: ImageFont.truetype(f"DejaVuSansMono{'-Bold' if bold else ''}.ttf"
          for bold in (False, True)}
 PANES = {"1": "top", "2": "tree", "3": "flame", "4": "threads", "6": "timeline"}
 # Lines from the middle of a cell to its left, right, top and bottom.
-STROKES = {"─": "lr", "━": "lr", "│": "tb", "├": "tbr", "└": "tr", "┬": "lrb"}
+STROKES = {"─": "lr", "━": "lr", "╸": "l", "│": "tb", "├": "tbr", "└": "tr", "┬": "lrb"}
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def draw_cell(canvas: ImageDraw.ImageDraw, left: int, top: int, glyph: str, styl
     elif glyph in STROKES:
         ends = {"l": (left, y), "r": (right, y), "t": (x, top), "b": (x, bottom)}
         for end in STROKES[glyph]:
-            canvas.line((x, y, *ends[end]), ink, 3 if glyph == "━" else 1)
+            canvas.line((x, y, *ends[end]), ink, 3 if glyph in "━╸" else 1)
     else:
         canvas.text((left, top), glyph, ink, FONTS[style.bold])
 
@@ -109,8 +109,6 @@ def capture(folder: Path, theme: str, size: tuple[int, ...]) -> None:
             save_picture(screen, folder / f"{PANES[key]}-{theme}.png")
         screen.press("1", "b")
         time.sleep(2.5)
-        screen.press("Down")
-        time.sleep(0.3)
         save_picture(screen, folder / f"compare-{theme}.png")
 
 

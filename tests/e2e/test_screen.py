@@ -189,7 +189,7 @@ def test_threads_of_a_recording_and_their_pools(timed):
 
 def test_a_range_of_the_timeline_is_followed_and_compared(timed):
     timed.press("6")
-    timed.wait_for(r"pool-1 +11 ▇+ *$(?s:.*)io +13 +[▁-▇]+$")
+    timed.wait_for(r"pool-1 +11 [▁-▇]+$(?s:.*)io +13 +[▁-▇]+$")
     timed.press("Home", "Enter", "NPage", "NPage", "Enter")
     timed.wait_for(r"time 0\.0 to [23]\.\d s")
     assert list(exported(timed)) == [("pool-1", "main", "early")]
@@ -218,7 +218,7 @@ def test_diff_sorts_by_change_and_marks_noise():
     write("old.txt", grows=100, shrinks=600, steady=300)
     write("new.txt", grows=400, shrinks=290, steady=310)
     with ptop_screen("diff", "old.txt", "new.txt") as screen:
-        screen.wait_for(r"-31\.0% .* shrinks.*\n +\+30\.0% .* grows.*\n +~\+1\.0% .* steady")
+        screen.wait_for(r"-31\.0% .* shrinks.*\n +\+30\.0% .* grows.*\n +~ \+1\.0% .* steady")
         screen.press("2")
         screen.wait_for(r"-31\.0% .* shrinks.*\n +\+30\.0% .* grows")
         screen.press("3")
@@ -237,7 +237,7 @@ def test_functions_have_ipc_when_both_events_are_there():
 
 
 def test_branch_table(corpus):
-    recording = next(path for path in sorted(corpus.rglob("*branch*")) if path.is_file())
+    recording = corpus / "branch-any-lbr32-4.14.data"
     with ptop_screen(recording) as screen:
         screen.wait_for("8 Branches")
         screen.press("8")
@@ -249,8 +249,8 @@ def test_names_stay_text_and_keep_their_own_part():
     Path("names.folded").write_text(f"a;\x1b]0;owned\x07\x1b[2Jevil 5\na;{vector}::push_back(long) 4\n"
                                     "a;函数名e\u0301 3\n", encoding="utf-8")
     with ptop_screen("names.folded", size=(60, 12)) as screen:
-        screen.wait_for(r"\\x1b\]0")
-        screen.wait_for(r"std::vector<…>::push_back\(long\)")
+        screen.wait_for(r"owned\\x07\\x1b\[2Jevil")
+        screen.wait_for(r"std::vector<…>::push_back\(…\)")
         screen.wait_for("函数名e\u0301")
         assert "owned" not in screen.property("pane_title")
 

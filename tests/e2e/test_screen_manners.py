@@ -93,11 +93,21 @@ def test_without_a_terminal(arguments, advice):
     assert not Path("ran").exists()
 
 
-@pytest.mark.parametrize("term", ["no-such-terminal", "dumb", ""])
+@pytest.mark.parametrize("term", ["dumb", ""])
 def test_an_unusable_terminal_type_says_what_to_do(term):
     with ptop_screen("app.folded", env={"TERM": term}) as screen:
         assert screen.exit_status() == 1
         assert "TERM=xterm-256color" in screen.text()
+
+
+def test_an_unknown_terminal_gets_a_built_in_description_that_a_command_does_not_see():
+    with ptop_screen("--", "sh", "-c", "echo $TERM:$TERMINFO.", env={"TERM": "novel"}) as screen:
+        screen.wait_for("exited")
+        screen.press("O")
+        screen.wait_for(r"^ novel:\.$")
+        assert "38;5;" in screen.text(colours=True)
+        screen.press("q")
+        assert screen.exit_status() == 0
 
 
 @pytest.mark.parametrize("text, reason", [("", "empty"), ("\x89PNG\r\n\x1a\n\0\0\0", "bad")])

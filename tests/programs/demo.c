@@ -14,7 +14,11 @@
 #include <unistd.h>
 
 /* The compiler may neither inline such a function nor turn its last call into a jump. */
+#if __has_attribute(noipa)
+#define FRAME __attribute__((noipa))
+#else
 #define FRAME __attribute__((noinline))
+#endif
 #define RETURN(value) \
     do { \
         long result = (long)(value); \

@@ -5,6 +5,7 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "core/steering.h"
+#include "formats/weight.h"
 #include "ui/model/trend.h"
 #include "ui/term/fit.h"
 #include "ui/widgets/figures.h"
@@ -87,7 +88,7 @@ static void draw_cpu(struct pen *pen, const struct browser *browser)
 static void draw_sampling(struct pen *pen, const struct browser *browser)
 {
     const struct profile_event *event = browser_event(browser);
-    if (!event)
+    if (!event || browser->profile->origin.lacks_threads)
         return;
     char rate[48] = "";
     if (event->attr.freq)
@@ -136,7 +137,12 @@ static void draw_health(const struct app *app, struct pen pen)
     const struct header *header = app->header;
     struct buffer line = {0};
     health_describe(&browser->health, &line);
-    pen_printf(&pen, header->advice.size ? ROLE_WARNING : ROLE_GOOD, " %s", buffer_text(&line));
+    if (browser->profile->origin.lacks_threads && browser_event(browser))
+        pen_printf(
+            &pen, ROLE_MUTED, " folded stacks, total weight %s",
+            weight_format(browser->totals.all.weight, browser_event(browser)->decimals).text);
+    else
+        pen_printf(&pen, header->advice.size ? ROLE_WARNING : ROLE_GOOD, " %s", buffer_text(&line));
     buffer_free(&line);
     const struct profile_event *event = browser_event(browser);
     if (event && !event->lacks_sample_counts)

@@ -1,14 +1,20 @@
-/* IPC and miss rates for each function, where a profile has both events of a ratio. */
+/* IPC and miss rates for each function, where a profile has both events of a rate. */
 #pragma once
 
+#include "core/rates.h"
 #include "ui/model/browser.h"
-
-enum ratio { RATIO_IPC, RATIO_CACHE_MISSES, RATIO_BRANCH_MISSES, RATIO_COUNT };
 
 /* Zeroed has none. */
 struct ratios {
-    struct view *views[RATIO_COUNT][2]; /* of the amount's event and the base's, or NULL */
+    VEC(struct ratio_term) terms; /* by event */
+    bool has[RATE_COUNT];
     uint64_t options_revision;
+};
+
+struct ratio_term {
+    struct view *view; /* NULL for an event that is no term of a rate */
+    enum rate rate;
+    bool is_base;
 };
 
 void ratios_free(struct ratios *ratios);
@@ -16,10 +22,5 @@ void ratios_free(struct ratios *ratios);
 /* Follows the browser's view. */
 void ratios_update(struct ratios *ratios, const struct browser *browser);
 
-static inline bool ratios_have(const struct ratios *ratios, enum ratio ratio)
-{
-    return ratios->views[ratio][0] != NULL;
-}
-
-/* From the function's own weight; rates are percentages. Negative with too few samples to tell. */
-double ratios_of(const struct ratios *ratios, enum ratio ratio, function_id function);
+/* From the function's own weight. Negative with too few samples to tell. */
+double ratios_of(const struct ratios *ratios, enum rate rate, function_id function);

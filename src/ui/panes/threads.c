@@ -7,6 +7,7 @@
 #include "ui/model/thread_rows.h"
 #include "ui/widgets/figures.h"
 #include "ui/widgets/page.h"
+#include "ui/widgets/side_panels.h"
 
 enum {
     NAME,
@@ -51,6 +52,8 @@ struct threads {
     struct app *app;
     struct table table;
     struct thread_rows rows;
+    struct neighbours functions;
+    uint64_t busiest_slot; /* of any row's trend */
     struct thread_monitor *monitor;
     const struct thread_table *polled; /* NULL without the machine's figures */
     uint64_t poll_at;
@@ -69,6 +72,7 @@ static void free_threads(void *state)
 {
     struct threads *threads = state;
     thread_rows_free(&threads->rows);
+    neighbours_free(&threads->functions);
     if (threads->monitor)
         threads->monitor->close(threads->monitor);
 }
@@ -144,10 +148,15 @@ static void choose_columns(struct threads *threads)
 
 static void rebuild(struct app *app, void *state)
 {
+    enum { QUARTER_OF_A_CPU = 250 };
     struct threads *threads = state;
     threads->app = app;
     thread_rows_build(&threads->rows, app->browser, threads->groups_pools);
     choose_columns(threads);
+    threads->busiest_slot = threads->rows.alive.count ? QUARTER_OF_A_CPU : 0;
+    vec_for_each (row, &threads->rows.rows)
+        for (size_t slot = 0; slot < TREND_SLOTS; slot++)
+            threads->busiest_slot = MAX(threads->busiest_slot, row->trend[slot]);
     if (threads->rows.rows.count > 1)
         qsort_r(threads->rows.rows.items, threads->rows.rows.count, sizeof(struct thread_row),
                 compare_rows, &threads->table);
@@ -176,17 +185,6 @@ static struct short_text format_figure(const struct thread_stats *stats, enum th
     else
         snprintf(out.text, sizeof out.text, "%s%.8s", mark, format_count(value).text);
     return out;
-}
-
-static uint64_t trend_full(const struct threads *threads, const struct thread_row *row)
-{
-    uint64_t full = threads->rows.alive.count ? 1000 : 0;
-    for (size_t slot = 0; slot < TREND_SLOTS; slot++)
-        full = MAX(full, threads->rows.alive.count
-                             ? row->trend[slot]
-                             : MAX(row->trend[slot],
-                                   threads->rows.total.trend[slot] / threads->rows.total.members));
-    return full;
 }
 
 /* The row after the last is the total. */
@@ -220,7 +218,8 @@ static void draw_cell(void *context, size_t index, size_t column, struct pen *pe
     } else if (column == SAMPLES) {
         pen_right(pen, ROLE_TEXT, "%s", format_count((double)row->tally.samples).text);
     } else if (column == TREND) {
-        pen_trend(pen, ROLE_COOL, row->trend, TREND_SLOTS, trend_full(threads, row));
+        pen_trend(pen, ROLE_COOL, row->trend, TREND_SLOTS,
+                  row == &threads->rows.total ? 0 : threads->busiest_slot);
     } else if (column == READING && thread_stats_reading(stats)) {
         pen_text(pen, ROLE_WARM, thread_stats_reading(stats));
     }
@@ -265,6 +264,13 @@ static void describe_gaps(const struct threads *threads, struct page *page)
     buffer_free(&line);
 }
 
+static struct selection selection(const struct app *app, const void *state)
+{
+    const struct thread_row *row = list_selected(&((const struct threads *)state)->table.list);
+    return row && !row->members ? (struct selection){NO_ID, row->stats.tid, row->stats.name}
+                                : (struct selection){NO_ID};
+}
+
 static void draw(struct app *app, void *state, struct rect area)
 {
     struct threads *threads = state;
@@ -278,21 +284,16 @@ static void draw(struct app *app, void *state, struct rect area)
         if (threads->polled)
             draw_selected(threads, selected, pen_at(&app->palette, rect_take_bottom(&area, 1), 0));
     }
-    area.height =
-        selected ? (int)MIN((size_t)area.height, threads->rows.rows.count + 2) : area.height;
+    int spare = area.height - (int)MIN((size_t)area.height, threads->rows.rows.count + 2);
+    if (selected)
+        thread_functions_draw(&threads->functions, app, selection(app, threads),
+                              rect_take_bottom(&area, spare));
     struct pen total =
         pen_at(&app->palette, rect_take_bottom(&area, selected && area.height > 2), 0);
     table_draw(&threads->table, &app->palette, area, draw_cell, threads);
     table_draw_summary(&threads->table, total, draw_cell, threads);
     if (!selected)
         draw_emptiness(app->browser, &app->palette, area);
-}
-
-static struct selection selection(const struct app *app, const void *state)
-{
-    const struct thread_row *row = list_selected(&((const struct threads *)state)->table.list);
-    return row && !row->members ? (struct selection){NO_ID, row->stats.tid, row->stats.name}
-                                : (struct selection){NO_ID};
 }
 
 static bool take_input(struct app *app, void *state, struct input input)

@@ -18,7 +18,7 @@ static const struct column columns[] = {
     [BAR] = {"", 9, .needs = 56, .stretch = 1, .is_text = true},
     [BEFORE] = {"Before", 7, .needs = 64, .is_sortable = true},
     [TOTAL] = {"Total", 6, .needs = 32, .is_sortable = true},
-    [SAMPLES] = {"Samples", 7, .needs = 110},
+    [SAMPLES] = {"Samples", 8, .needs = 110},
     [TREND] = {"Trend", TREND_SLOTS, .needs = 76, .is_text = true},
     [IPC] = {"IPC", 5, .needs = 60, .is_sortable = true},
     [CACHE] = {"Cache", 6, .needs = 76, .is_sortable = true},
@@ -85,7 +85,7 @@ static struct row make_row(const struct top *top, const struct function_row *sou
     else if (sort == SELF && top->is_comparing)
         order = (double)source->figures.self.weight;
     else if (sort >= IPC && sort <= BRANCH)
-        order = ratios_of(&top->ratios, (enum ratio)(sort - IPC), source->function);
+        order = ratios_of(&top->ratios, (enum rate)(sort - IPC), source->function);
     return (struct row){source->function, order,
                         sort == NAME     ? function->name
                         : sort == OBJECT ? function->object
@@ -110,9 +110,9 @@ static void choose_columns(struct top *top, const struct browser *browser)
     table->columns = columns;
     table->column_count = ARRAY_COUNT(columns);
     table->is_hidden[CHANGE] = table->is_hidden[BEFORE] = !is_comparing;
-    for (enum ratio ratio = 0; ratio < RATIO_COUNT; ratio++) {
-        table->is_hidden[IPC + ratio] = !ratios_have(&top->ratios, ratio);
-        has_ratios |= ratios_have(&top->ratios, ratio);
+    for (enum rate rate = 0; rate < RATE_COUNT; rate++) {
+        table->is_hidden[IPC + rate] = !top->ratios.has[rate];
+        has_ratios |= top->ratios.has[rate];
     }
     const struct profile_event *event = browser_event(browser);
     table->is_hidden[SAMPLES] = !event || event->lacks_sample_counts;
@@ -141,13 +141,12 @@ static void rebuild(struct app *app, void *state)
     list_adopt(&top->table.list, &top->rows);
 }
 
-static void draw_ratio(struct pen *pen, const struct top *top, enum ratio ratio,
-                       function_id function)
+static void draw_ratio(struct pen *pen, const struct top *top, enum rate rate, function_id function)
 {
-    double value = ratios_of(&top->ratios, ratio, function);
+    double value = ratios_of(&top->ratios, rate, function);
     if (value < 0)
         pen_right(pen, ROLE_MUTED, "-");
-    else if (ratio == RATIO_IPC)
+    else if (rate == RATE_IPC)
         pen_right(pen, ROLE_TEXT, "%.2f", value);
     else
         pen_right(pen, ROLE_TEXT, "%.1f%%", value);
@@ -177,7 +176,7 @@ static void draw_cell(void *context, size_t row, size_t column, struct pen *pen)
     else if (trend)
         pen_trend(pen, ROLE_KERNEL, trend, TREND_SLOTS, trend_scale(&top->trend, trend));
     else if (column >= IPC && column <= BRANCH)
-        draw_ratio(pen, top, (enum ratio)(column - IPC), function);
+        draw_ratio(pen, top, (enum rate)(column - IPC), function);
     else if (column == NAME)
         draw_function(pen, browser, function);
     else if (column == OBJECT)
@@ -217,7 +216,7 @@ static void draw_panels(struct top *top, struct rect area)
     function_id function = selection(app, top).function;
     if (browser->threads.count > 1 && area.width >= 76)
         busiest_threads_draw(app, rect_take_right(&area, MIN(44, area.width * 2 / 5)));
-    bool has_both = area.width >= 84;
+    bool has_both = area.width >= 72 && app->body.width >= 100;
     if (has_both || browser->is_inverted)
         neighbours_draw(&top->callees, app, view, function, NEIGHBOURS_CALLEES,
                         rect_take_right(&area, has_both ? area.width / 2 : area.width));

@@ -120,7 +120,8 @@ static void draw_cell(void *context, size_t row, size_t column, struct pen *pen)
     else if (column == BAR && tree->is_comparing)
         draw_change_bar(pen, change, 30);
     else if (column == BAR)
-        pen_bar(pen, heat_role(total), total / 100);
+        pen_line(pen, function_role(profile_function(browser->profile, node.function)),
+                 total / 100);
     else if (column == SELF && node.figures.self.weight)
         draw_percent(pen, browser_share(browser, node.figures.self));
     else if (column == OBJECT)

@@ -111,8 +111,8 @@ void pen_fill_box(struct pen *pen, enum role role, uint64_t seed)
 
 static wchar_t stand_in(uint32_t code_point)
 {
-    static const wchar_t glyphs[] = L"━…─│├└┬┴▏▸▾›‹·●▲▼←→↑↓░▁▂▃▄▅▆▇█";
-    static const char ascii[] = "=~-||`++|+-><.*^v<>^v.__--==##";
+    static const wchar_t glyphs[] = L"╸━…─│├└┬┴▏▸▾›‹·●▲▼←→↑↓░▁▂▃▄▅▆▇█";
+    static const char ascii[] = "-=~-||`++|+-><.*^v<>^v.__--==##";
     const wchar_t *glyph = wcschr(glyphs, (wchar_t)code_point);
     return glyph ? ascii[glyph - glyphs] : L'?';
 }
@@ -216,6 +216,14 @@ void pen_bar(struct pen *pen, enum role role, double fraction)
         write_printable(pen, pen->palette->has_unicode ? partial[eighths]
                              : eighths < 4             ? "|"
                                                        : "#");
+}
+
+void pen_line(struct pen *pen, enum role role, double fraction)
+{
+    long halves = lround(fmin(fraction, 1) * pen_room(pen) * 2);
+    use_graph_style(pen, role);
+    for (; halves > 0; halves -= 2)
+        write_printable(pen, halves > 1 ? "━" : "╸");
 }
 
 void pen_level(struct pen *pen, enum role role, double fraction)

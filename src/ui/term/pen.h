@@ -58,6 +58,9 @@ void pen_repeat(struct pen *pen, enum role role, const char *glyph);
 /* Fills this fraction of the rest of the line. */
 void pen_bar(struct pen *pen, enum role role, double fraction);
 
+/* A thinner bar, for shares that matter less. */
+void pen_line(struct pen *pen, enum role role, double fraction);
+
 /* One cell, filled from the bottom. Anything above 0 shows. */
 void pen_level(struct pen *pen, enum role role, double fraction);
 

@@ -1,8 +1,11 @@
 #include "ui/term/terminal.h"
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "ui/term/curses.h"
+#include "ui/term/description.h"
+#include "ui/term/mouse.h"
 #include "ui/term/signals.h"
 
 #include <errno.h>
@@ -13,15 +16,16 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
-#include <term.h>
+
 #include <termios.h>
 #include <unistd.h>
 
 struct terminal {
+    struct description description;
     SCREEN *screen;
     FILE *keyboard;
     int signals;
-    bool has_unicode;
+    bool has_unicode, has_mouse, is_mouse_on;
 };
 
 bool terminal_is_available(void)
@@ -38,21 +42,10 @@ bool terminal_check(struct error *error)
 {
     if (!terminal_is_available())
         return error_set(error, "the screen needs a terminal, and there is none");
-    const char *type = getenv("TERM");
-    int status;
-    if (!type || !*type)
-        error_format(error, 0, false, "TERM is not set, so ptop cannot draw on this terminal");
-    else if (setupterm(NULL, STDOUT_FILENO, &status) != OK)
-        error_format(error, 0, false, "this machine does not know the terminal type \"%s\"", type);
-    else {
-        bool can_draw = tigetstr("cup") != NULL;
-        del_curterm(cur_term);
-        if (can_draw)
-            return true;
-        error_format(error, 0, false, "a terminal of type \"%s\" cannot move its cursor", type);
-    }
-    error_add_hint(error, "Most terminals work with: TERM=xterm-256color ptop ...");
-    return false;
+    struct description description;
+    bool is_found = description_find(&description, error);
+    description_free(&description);
+    return is_found;
 }
 
 /* Over SSH the environment often names a UTF-8 locale that the machine does not have. */
@@ -69,28 +62,7 @@ static bool choose_locale(void)
     return text_equals(nl_langinfo(CODESET), "UTF-8");
 }
 
-/* What endwin() would send, for a crash, where ncurses cannot be called. */
-static int catch_signals(struct error *error)
-{
-    static const char *const capabilities[] = {"sgr0", "op", "cnorm", "rmkx", "rmcup"};
-    struct buffer farewell = {0};
-    int status;
-    if (setupterm(NULL, STDOUT_FILENO, &status) == OK) {
-        if (tigetstr("kmous"))
-            buffer_append_text(&farewell, "\033[?1006;1000l");
-        for (size_t i = 0; i < ARRAY_COUNT(capabilities); i++) {
-            const char *sequence = tigetstr(capabilities[i]);
-            if (sequence) /* without its padding, such as $<2> */
-                buffer_append(&farewell, sequence, strcspn(sequence, "$"));
-        }
-        del_curterm(cur_term);
-    }
-    int wakeup = signals_catch(buffer_text(&farewell), error);
-    buffer_free(&farewell);
-    return wakeup;
-}
-
-static void set_modes(bool is_relayed, bool uses_mouse)
+static void set_modes(bool is_relayed)
 {
     struct termios modes;
     cbreak();
@@ -117,41 +89,54 @@ static void set_modes(bool is_relayed, bool uses_mouse)
         start_color();
         use_default_colors();
     }
-    if (uses_mouse) {
-        mousemask(BUTTON1_PRESSED | BUTTON1_RELEASED | BUTTON4_PRESSED | BUTTON5_PRESSED, NULL);
-        mouseinterval(0);
-    }
 }
 
 struct terminal *terminal_open(bool uses_mouse, struct error *error)
 {
-    int signals = terminal_check(error) ? catch_signals(error) : -1;
-    if (signals < 0)
+    struct description description;
+    if (!description_find(&description, error))
         return NULL;
+    int signals = signals_catch(description.farewell, error);
+    if (signals < 0) {
+        description_free(&description);
+        return NULL;
+    }
     struct terminal *terminal = xcalloc(1, sizeof *terminal);
+    terminal->description = description;
     terminal->signals = signals;
     terminal->has_unicode = choose_locale();
     bool is_relayed = !isatty(STDIN_FILENO);
     int keyboard = is_relayed ? signals_relay_keyboard() : fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
     terminal->keyboard = keyboard >= 0 ? fdopen(keyboard, "r") : NULL;
-    use_tioctl(TRUE); /* the real size, whatever LINES and COLUMNS say */
-    terminal->screen = terminal->keyboard ? newterm(NULL, stdout, terminal->keyboard) : NULL;
+
+    terminal->screen =
+        terminal->keyboard ? description_start(&description, terminal->keyboard) : NULL;
     if (!terminal->screen) {
         error_format(error, errno, false, "cannot take over the terminal");
         terminal_close(terminal);
         return NULL;
     }
-    set_modes(is_relayed, uses_mouse);
+    set_modes(is_relayed);
+    terminal->has_mouse = uses_mouse && mouse_claim_reports();
     return terminal;
 }
 
+static void set_mouse(struct terminal *terminal, bool is_on)
+{
+    const char *sequence = is_on ? MOUSE_ON : MOUSE_OFF;
+    if (terminal->has_mouse && terminal->is_mouse_on != is_on)
+        file_write_all(STDOUT_FILENO, sequence, strlen(sequence));
+    terminal->is_mouse_on = is_on;
+}
+
 /* The shell may have the terminal back already, if Ctrl-Z stopped ptop's parent first. */
-static void give_back(void)
+static void give_back(struct terminal *terminal)
 {
     sigset_t background_write, previous;
     sigemptyset(&background_write);
     sigaddset(&background_write, SIGTTOU);
     pthread_sigmask(SIG_BLOCK, &background_write, &previous);
+    set_mouse(terminal, false);
     endwin();
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
@@ -161,13 +146,14 @@ void terminal_close(struct terminal *terminal)
     if (!terminal)
         return;
     if (terminal->screen) {
-        give_back();
+        give_back(terminal);
         delscreen(terminal->screen);
         clearerr(stdout); /* after a hang-up */
     }
     signals_release();
     if (terminal->keyboard)
         fclose(terminal->keyboard);
+    description_free(&terminal->description);
     free(terminal);
 }
 
@@ -203,7 +189,7 @@ enum terminal_event terminal_wait(struct terminal *terminal, int other, int time
         if (news.ends)
             return TERMINAL_ENDED;
         if (news.suspends) {
-            give_back();
+            give_back(terminal);
             signals_suspend();
         }
         if (news.suspends || news.resizes) {
@@ -214,19 +200,6 @@ enum terminal_event terminal_wait(struct terminal *terminal, int other, int time
     if ((waits[KEYBOARD].revents | waits[DISPLAY].revents) & (POLLHUP | POLLERR | POLLNVAL))
         return TERMINAL_ENDED;
     return waits[OTHER].revents ? TERMINAL_OTHER_READY : TERMINAL_IDLE;
-}
-
-static struct input read_mouse(void)
-{
-    MEVENT event;
-    if (getmouse(&event) != OK)
-        return (struct input){INPUT_OTHER};
-    int code = event.bstate & BUTTON4_PRESSED    ? INPUT_WHEEL_UP
-               : event.bstate & BUTTON5_PRESSED  ? INPUT_WHEEL_DOWN
-               : event.bstate & BUTTON1_PRESSED  ? INPUT_PRESS
-               : event.bstate & BUTTON1_RELEASED ? INPUT_RELEASE
-                                                 : INPUT_OTHER;
-    return (struct input){code, event.x, event.y};
 }
 
 static int code_of_special_key(wint_t key)
@@ -254,12 +227,12 @@ bool terminal_read(struct terminal *terminal, struct input *input)
     int kind = get_wch(&key);
     if (kind == ERR)
         return false;
-    if (kind == KEY_CODE_YES)
-        *input = key == KEY_MOUSE ? read_mouse() : (struct input){code_of_special_key(key)};
-    else
+    if (kind != KEY_CODE_YES)
         *input = (struct input){key == '\r'   ? INPUT_ENTER
                                 : key == '\b' ? INPUT_BACKSPACE
                                               : (int)key};
+    else if (!mouse_read_report((int)key, input))
+        *input = (struct input){code_of_special_key(key)};
     if (input->code == INPUT_CONTROL('l'))
         clearok(curscr, TRUE);
     return true;
@@ -268,4 +241,5 @@ bool terminal_read(struct terminal *terminal, struct input *input)
 void terminal_flush(struct terminal *terminal)
 {
     refresh();
+    set_mouse(terminal, true);
 }

@@ -90,8 +90,9 @@ void draw_percent(struct pen *pen, double percent)
 void draw_change(struct pen *pen, struct change change)
 {
     bool is_nil = fabs(change.points) < 0.05;
-    pen_right(pen, change_role(change), "%s%+.1f%%", change.is_noise && !is_nil ? "~" : "",
-              is_nil ? 0 : change.points);
+    pen_right(pen, change_role(change), "%+.1f%%", is_nil ? 0 : change.points);
+    if (change.is_noise && !is_nil)
+        pen_right(pen, ROLE_MUTED, "~ ");
 }
 
 void draw_change_bar(struct pen *pen, struct change change, double largest)

@@ -26,7 +26,7 @@ static void find(struct neighbours *neighbours, struct view *view, function_id f
     while (neighbours->rows.count &&
            !neighbours->rows.items[neighbours->rows.count - 1].figures.total.weight)
         neighbours->rows.count--;
-    neighbours->function = function;
+
     neighbours->total = view_function(view, function).total.weight;
     neighbours->cost = clock_now() - began;
 }
@@ -38,7 +38,7 @@ static void draw_share(struct pen *pen, double percent)
     pen_take(pen, 1);
     struct pen bar = pen_take(pen, pen_room(pen) >= 40 ? 7 : 0);
     pen_take_end(&bar, 1);
-    pen_bar(&bar, ROLE_LIBRARY, percent / 100);
+    pen_line(&bar, ROLE_ACCENT, percent / 100);
     pen_take_end(pen, 1);
 }
 
@@ -52,6 +52,35 @@ static size_t fit_rows(const struct palette *palette, struct rect area, size_t c
     return (size_t)area.height - 1;
 }
 
+static bool is_stale(const struct neighbours *neighbours, const struct app *app, uint32_t subject)
+{
+    return neighbours->subject != subject || neighbours->revision != app->browser->revision;
+}
+
+static void note_found(struct neighbours *neighbours, const struct app *app, uint32_t subject)
+{
+    neighbours->subject = subject;
+    neighbours->revision = app->browser->revision;
+}
+
+static void draw_rows(const struct neighbours *neighbours, const struct app *app,
+                      const char *no_function, struct rect area)
+{
+    size_t count = fit_rows(&app->palette, area, neighbours->rows.count);
+    for (size_t i = 0; i < count; i++) {
+        const struct function_row *row = &neighbours->rows.items[i];
+        struct pen pen = pen_at(&app->palette, area, (int)i);
+        draw_share(&pen, percent_of(row->figures.total.weight, neighbours->total));
+        if (row->function != NO_ID)
+            draw_function(&pen, app->browser, row->function);
+        else
+            pen_text(&pen, ROLE_MUTED, no_function);
+    }
+    struct pen first = pen_at(&app->palette, area, 0);
+    if (!count)
+        pen_text(&first, ROLE_MUTED, "        none");
+}
+
 void neighbours_draw(struct neighbours *neighbours, struct app *app, struct view *view,
                      function_id function, enum neighbour_side side, struct rect area)
 {
@@ -59,27 +88,68 @@ void neighbours_draw(struct neighbours *neighbours, struct app *app, struct view
     if (area.height < 2 || area.width <= 0)
         return;
     draw_rule(pen_at(&app->palette, rect_take_top(&area, 1), 0),
-              side == NEIGHBOURS_CALLERS ? "Callers of" : "Called by",
+              side == NEIGHBOURS_CALLERS ? "Callers of" : "Callees of",
               profile_function(browser->profile, function)->name);
-    if (neighbours->function != function || neighbours->revision != browser->revision) {
+    if (is_stale(neighbours, app, function)) {
         if (!app_can_afford(app, neighbours->cost))
             return;
         find(neighbours, view, function, side);
-        neighbours->revision = browser->revision;
+        note_found(neighbours, app, function);
     }
-    size_t count = fit_rows(&app->palette, area, neighbours->rows.count);
-    for (size_t i = 0; i < count; i++) {
-        const struct function_row *row = &neighbours->rows.items[i];
-        struct pen pen = pen_at(&app->palette, area, (int)i);
-        draw_share(&pen, percent_of(row->figures.total.weight, neighbours->total));
-        if (row->function != NO_ID)
-            draw_function(&pen, browser, row->function);
-        else
-            pen_text(&pen, ROLE_MUTED, side == NEIGHBOURS_CALLERS ? "(no caller)" : "(itself)");
+    draw_rows(neighbours, app, side == NEIGHBOURS_CALLERS ? "(no caller)" : "(itself)", area);
+}
+
+struct thread_search {
+    const struct browser *browser;
+    pid_t tid;
+    struct u64_map weights; /* by function */
+};
+
+static void weigh_leaf(void *context, const struct view_stack *stack)
+{
+    struct thread_search *search = context;
+    const struct profile *profile = search->browser->profile;
+    if (profile->threads.items[stack->thread].tid != search->tid || !stack->count)
+        return;
+    size_t leaf = search->browser->is_inverted ? 0 : stack->count - 1;
+    while (leaf + 1 < stack->count &&
+           profile_function(profile, stack->functions[leaf])->kind == CODE_LABEL)
+        leaf++;
+    *u64_map_insert(&search->weights, stack->functions[leaf]) += stack->tally.weight;
+}
+
+static void find_in_thread(struct neighbours *functions, const struct browser *browser, pid_t tid)
+{
+    uint64_t began = clock_now();
+    struct thread_search search = {browser, tid};
+    view_each_stack(browser->view, weigh_leaf, &search);
+    functions->rows.count = functions->total = 0;
+    const struct u64_map_slot *slot;
+    for (size_t position = 0; (slot = u64_map_next(&search.weights, &position));) {
+        if (slot->value)
+            vec_push(&functions->rows, (struct function_row){(function_id)slot->key,
+                                                             .figures.total.weight = slot->value});
+        functions->total += slot->value;
     }
-    struct pen first = pen_at(&app->palette, area, 0);
-    if (!count)
-        pen_text(&first, ROLE_MUTED, "        nothing");
+    u64_map_free(&search.weights);
+    vec_sort(&functions->rows, heavier_first);
+    functions->cost = clock_now() - began;
+}
+
+void thread_functions_draw(struct neighbours *functions, struct app *app, struct selection thread,
+                           struct rect area)
+{
+    if (area.height < 3 || !thread.thread_name)
+        return;
+    draw_rule(pen_at(&app->palette, rect_take_top(&area, 1), 0), "Top functions of",
+              thread.thread_name);
+    if (is_stale(functions, app, (uint32_t)thread.tid)) {
+        if (!app_can_afford(app, functions->cost))
+            return;
+        find_in_thread(functions, app->browser, thread.tid);
+        note_found(functions, app, (uint32_t)thread.tid);
+    }
+    draw_rows(functions, app, "", area);
 }
 
 void busiest_threads_draw(const struct app *app, struct rect area)

@@ -6,7 +6,7 @@
 /* The direct callers of a function, or what it calls. Zeroed is empty. */
 struct neighbours {
     function_rows rows;
-    function_id function;
+    uint32_t subject; /* the function, or the tid */
     uint64_t total;
     uint64_t revision, cost;
 };
@@ -18,6 +18,10 @@ void neighbours_free(struct neighbours *neighbours);
 /* Finds them if they are stale and time allows, and draws them under a rule. */
 void neighbours_draw(struct neighbours *neighbours, struct app *app, struct view *view,
                      function_id function, enum neighbour_side side, struct rect area);
+
+/* The functions in which one thread spends its own time, kept and drawn in the same way. */
+void thread_functions_draw(struct neighbours *functions, struct app *app, struct selection thread,
+                           struct rect area);
 
 /* The threads with the most weight in view. */
 void busiest_threads_draw(const struct app *app, struct rect area);

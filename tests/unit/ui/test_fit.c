@@ -19,7 +19,8 @@ static void assert_fitted(const char *name, int width, const char *expected)
 static void shortens_from_the_inside(void **state)
 {
     assert_fitted(vector_push, 99, vector_push);
-    assert_fitted(vector_push, 70, "std::vector<std::pair<…>, std::allocator<…> >::push_back(int const&)");
+    assert_fitted(vector_push, 70,
+                  "std::vector<std::pair<…>, std::allocator<…> >::push_back(int const&)");
     assert_fitted(vector_push, 40, "std::vector<…>::push_back(int const&)");
     assert_fitted(vector_push, 30, "std::vector<…>::push_back(…)");
     assert_fitted(vector_push, 27, "…::vector<…>::push_back(…)");
@@ -31,7 +32,8 @@ static void shortens_from_the_inside(void **state)
 static void knows_other_spellings(void **state)
 {
     assert_fitted("std::basic_ostream<char>::operator<<(int)", 20, "…::operator<<(…)");
-    assert_fitted("(anonymous namespace)::Parser::operator()(int) const", 25, "…::operator()(…) const");
+    assert_fitted("(anonymous namespace)::Parser::operator()(int) const", 25,
+                  "…::operator()(…) const");
     assert_fitted("<alloc::vec::Vec<T> as core::ops::Drop>::drop", 12, "<…>::drop");
     assert_fitted("github.com/user/project/store.(*Tree).Insert", 14, "…re.(…).Insert");
     assert_fitted("java.util.concurrent.ConcurrentHashMap.putVal", 15, "…HashMap.putVal");
@@ -41,7 +43,8 @@ static void knows_other_spellings(void **state)
 static void never_exceeds_its_width(void **state)
 {
     static const char *const names[] = {
-        vector_push, "<<<((", ">>))::", "::", "a/", "operator", "函数::名e\xcc\x81<字>(字)", "\x1b[2J\xff::x", "a.函数",
+        vector_push,      "<<<((",  ">>))::", "::", "a/", "operator", "函数::名e\xcc\x81<字>(字)",
+        "\x1b[2J\xff::x", "a.函数",
     };
     for (size_t i = 0; i < ARRAY_COUNT(names); i++) {
         for (int width = 0; width < 90; width++) {

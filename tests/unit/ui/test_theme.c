@@ -14,7 +14,8 @@ static void assert_readable(const struct theme *theme, int count)
         int ink = shown(theme->styles[role].foreground, text.foreground);
         int paper = shown(theme->styles[role].background, text.background);
         if (ink >= count || paper >= count || (ink == paper && ink != COLOUR_DEFAULT))
-            fail_msg("%s: role %d is %d on %d with %d colours", theme->name, role, ink, paper, count);
+            fail_msg("%s: role %d is %d on %d with %d colours", theme->name, role, ink, paper,
+                     count);
     }
     struct style selection = theme->styles[ROLE_SELECTION];
     assert_true(selection.attributes & STYLE_REVERSE ||
