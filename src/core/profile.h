@@ -95,6 +95,7 @@ struct profile {
 
     struct id_index module_index, bucket_index;
     VEC(location_id) label_locations; /* by function */
+    struct code_copy *code_copies;    /* see runtimes/generated_code.h; in the arena of the names */
 };
 
 struct profile *profile_new(const struct profile_options *options);

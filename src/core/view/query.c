@@ -186,15 +186,15 @@ static void trace_path(const struct view *view, node_id leaf, function_id trunca
 {
     const struct call_node *nodes = view->shaper->tree.nodes.items;
     path->count = 0;
-    do
-        vec_push(path, nodes[leaf].function);
-    while ((leaf = nodes[leaf].parent) != VIEW_ROOT);
+    stack->is_truncated = false;
+    for (node_id node = leaf; node != VIEW_ROOT; node = nodes[node].parent) {
+        vec_push(path, nodes[node].function);
+        stack->is_truncated |= nodes[node].function == truncated;
+    }
     reverse(path->items, path->count);
 
-    size_t leading = shaper_has_groups(view->shaper);
-    stack->is_truncated = path->count > leading && path->items[leading] == truncated;
-    leading += stack->is_truncated;
-    if (view->options.inverted)
+    size_t leading = (size_t)shaper_has_groups(view->shaper) + stack->is_truncated;
+    if (view->options.inverted && leading < path->count)
         reverse(path->items + leading, path->count - leading);
     stack->functions = path->items;
     stack->count = path->count;
