@@ -159,27 +159,25 @@ struct stat_job {
     int command_status;
 };
 
-static void print_interval(struct stat_job *job, struct counter_set *counters, uint64_t started,
-                           uint64_t *previous)
+static void print_interval(struct stat_job *job, struct counter_set *counters, uint64_t started)
 {
     uint64_t now = clock_now();
-    stat_results_collect(&job->results, counters, now - *previous);
+    stat_results_collect(&job->results, counters);
     stat_print_interval(&job->settings->printer, &job->results,
                         (double)(now - started) / NS_PER_SECOND);
     stat_results_clear(&job->results);
-    *previous = now;
 }
 
 static void count_until_end(struct stat_job *job, struct target *target,
                             struct counter_set *counters, uint64_t started)
 {
-    uint64_t interval = job->settings->interval_ns, previous = started;
+    uint64_t interval = job->settings->interval_ns;
     uint64_t next_print = interval ? started + interval : UINT64_MAX;
     while (!job->was_interrupted && !target_has_ended(target) &&
            !ferror(job->settings->printer.out)) {
         if (interval && clock_now() >= next_print) {
-            print_interval(job, counters, started, &previous);
-            next_print = previous + interval - (previous - started) % interval;
+            print_interval(job, counters, started);
+            next_print = started + ((clock_now() - started) / interval + 1) * interval;
         }
         uint64_t next_follow = counter_set_follow(counters);
         struct pollfd waits[] = {{target_wakeup(target), POLLIN}, {job->interrupts, POLLIN}};
@@ -187,9 +185,9 @@ static void count_until_end(struct stat_job *job, struct target *target,
         job->was_interrupted = console_take_interrupts() > 0;
     }
     if (interval)
-        print_interval(job, counters, started, &previous);
+        print_interval(job, counters, started);
     else
-        stat_results_collect(&job->results, counters, clock_now() - started);
+        stat_results_collect(&job->results, counters);
 }
 
 static double seconds_of(struct timeval time)

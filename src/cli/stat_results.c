@@ -62,11 +62,10 @@ static void add_readings(void *context, const struct reading_row *readings)
     }
 }
 
-void stat_results_collect(struct stat_results *results, struct counter_set *counters,
-                          uint64_t elapsed_ns)
+void stat_results_collect(struct stat_results *results, struct counter_set *counters)
 {
+    uint64_t elapsed_ns = counter_set_read(counters, add_readings, results);
     series_add(&results->elapsed, (double)elapsed_ns / NS_PER_SECOND);
-    counter_set_read(counters, add_readings, results);
 }
 
 void stat_results_clear(struct stat_results *results)

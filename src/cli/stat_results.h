@@ -39,8 +39,7 @@ struct stat_results {
 };
 
 /* Adds what the counters have counted since they were last read. */
-void stat_results_collect(struct stat_results *results, struct counter_set *counters,
-                          uint64_t elapsed_ns);
+void stat_results_collect(struct stat_results *results, struct counter_set *counters);
 void stat_results_clear(struct stat_results *results);
 
 const char *stat_event_unit(const struct event_spec *spec);

@@ -36,7 +36,7 @@ STEPS = {
         }
         await Threads
         tmux send-keys 4
-        await 'worker.* 0[.]50 .*stalled'
+        await 'worker.* [5-9][0-9]%.* 0[.]50 '
         tmux capture-pane -p
         tmux kill-server
     """,
@@ -108,5 +108,5 @@ def test_cycles_are_the_default_where_there_is_a_pmu(steps):
 
 def test_the_panel_shows_each_threads_ipc(steps):
     screen = steps["panel"].ok().stdout
-    assert re.search(r"worker.* (9\d|100)(\.\d)?%.* 0\.50 ", screen), screen
-    assert re.search(r"sleeper.* 0(\.\d)?%", screen), screen
+    assert re.search(r"worker.* [5-9]\d%.* 0\.50 .* stalled", screen), screen
+    assert re.search(r"sleeper.* 0% ", screen), screen

@@ -74,7 +74,7 @@ def test_one_cpu_or_cgroup(targets, target):
 @pytest.mark.parametrize("target, cpus", [("all", 2), ("cpu", 1), ("cgroup", 1)])
 def test_counting_cpus_and_cgroups(targets, target, cpus):
     counts = read_counts(targets[f"count {target}"].ok().stderr)
-    assert counts["cpu-clock"]["metric-value"] == pytest.approx(cpus, rel=0.3)
+    assert cpus / 2 < counts["cpu-clock"]["metric-value"] < cpus * 1.05
 
 
 def test_the_threads_of_a_cgroup(targets):

@@ -36,7 +36,7 @@ struct counter_set {
     VEC(struct site) sites;
     struct u64_map live_sites; /* tid to index */
     struct count *reported;    /* the totals at the last read */
-    uint64_t last_birth, next_follow;
+    uint64_t last_read, last_birth, next_follow;
 };
 
 static size_t event_count(const struct counter_set *set)
@@ -175,6 +175,7 @@ static bool refuse_uncore(const struct counter_set *set, struct error *error)
 /* Attaching takes a while, and what was counted meanwhile is not part of the run. */
 static void start_from_now(struct counter_set *set)
 {
+    set->last_read = clock_now();
     vec_for_each (site, &set->sites) {
         update_site(set, site);
         site->first = site->latest;
@@ -357,11 +358,14 @@ static bool has_count(const struct counter_set *set, const struct reading *readi
     return false;
 }
 
-void counter_set_read(struct counter_set *set,
-                      void (*visit)(void *context, const struct reading_row *row), void *context)
+uint64_t counter_set_read(struct counter_set *set,
+                          void (*visit)(void *context, const struct reading_row *row),
+                          void *context)
 {
     if (needs_following(set))
         scan_threads(set);
+    uint64_t since = set->last_read;
+    set->last_read = clock_now();
     struct reading *readings = xcalloc(event_count(set), sizeof *readings);
     if (set->request.per_thread) {
         vec_for_each (site, &set->sites) {
@@ -378,4 +382,5 @@ void counter_set_read(struct counter_set *set,
         visit(context, &(struct reading_row){.readings = readings});
     }
     free(readings);
+    return clock_now() - since;
 }

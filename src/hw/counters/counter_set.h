@@ -38,6 +38,7 @@ void counter_set_close(struct counter_set *set);
  */
 uint64_t counter_set_follow(struct counter_set *set);
 
-/* Visits what was counted since the last call. */
-void counter_set_read(struct counter_set *set,
-                      void (*visit)(void *context, const struct reading_row *row), void *context);
+/* Visits what was counted since the last call. Returns the nanoseconds that this spans. */
+uint64_t counter_set_read(struct counter_set *set,
+                          void (*visit)(void *context, const struct reading_row *row),
+                          void *context);

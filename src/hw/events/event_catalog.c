@@ -211,6 +211,17 @@ static void consider(struct nearest *nearest, const char *spelling, const char *
         *nearest = (struct nearest){nearest->wanted, name, distance};
 }
 
+/* A tracepoint without its system, or an event without its PMU. */
+static void consider_bare_name(struct nearest *nearest, const char *name)
+{
+    const char *mark = strpbrk(name, ":/");
+    if (!mark)
+        return;
+    char *bare = xstrndup(mark + 1, strcspn(mark + 1, "/"));
+    consider(nearest, bare, name);
+    free(bare);
+}
+
 char *event_catalog_nearest(const struct kernel *kernel, const char *name)
 {
     struct event_catalog *catalog = event_catalog_new(kernel, NULL);
@@ -219,8 +230,7 @@ char *event_catalog_nearest(const struct kernel *kernel, const char *name)
         consider(&nearest, entry->name, entry->name);
         if (entry->alias)
             consider(&nearest, entry->alias, entry->alias);
-        if (entry->kind == EVENT_KIND_TRACEPOINT) /* typed without its system */
-            consider(&nearest, strchr(entry->name, ':') + 1, entry->name);
+        consider_bare_name(&nearest, entry->name);
     }
     char *copy = nearest.name ? xstrdup(nearest.name) : NULL;
     event_catalog_free(catalog);

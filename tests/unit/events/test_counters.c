@@ -1,5 +1,4 @@
 /* What `ptop stat` prints, and what the thread panel gets, from counts that the test sets. */
-#include "base/clock.h"
 #include "cli/stat_print.h"
 #include "hw/counters/thread_monitor.h"
 #include "support/scripted_pmus.h"
@@ -48,7 +47,7 @@ static void assert_stat_prints(struct scripted_kernel *scripted, bool all_cpus, 
     assert_non_null(set);
     set_counts(scripted, counts, count);
     struct stat_results results = {&events};
-    stat_results_collect(&results, set, NS_PER_SECOND);
+    stat_results_collect(&results, set);
     char printed[2048];
     struct stat_printer printer = {fmemopen(printed, sizeof printed, "w"), .separator = ";"};
     stat_print_totals(&printer, &results, "");
