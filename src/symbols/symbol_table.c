@@ -54,6 +54,16 @@ static bool read_go_symbols(struct symbol_table *table)
     return go.function_count > 0;
 }
 
+/* The vDSO's weak aliases are libc's names, and a call from there would look like recursion. */
+static void drop_weak_symbols(struct symbol_list *list)
+{
+    size_t kept = 0;
+    vec_for_each (symbol, &list->symbols)
+        if (!symbol->is_weak)
+            list->symbols.items[kept++] = *symbol;
+    list->symbols.count = kept;
+}
+
 struct symbol_table *symbol_table_new_with(const struct binary *binary, const struct binary *debug)
 {
     struct symbol_table *table = xcalloc(1, sizeof *table);
@@ -68,6 +78,8 @@ struct symbol_table *symbol_table_new_with(const struct binary *binary, const st
     }
     if (!table->has_local_symbols)
         table->is_go = read_go_symbols(table);
+    if (vdso_is(binary))
+        drop_weak_symbols(&table->list);
     vec_sort(&table->list.symbols, compare_addresses);
     return table;
 }

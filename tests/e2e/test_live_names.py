@@ -95,8 +95,8 @@ def test_stripped_ifunc_target_is_named_through_the_got(compile_program, spawn, 
 def test_vdso(compile_program, flags):
     if flags and os.uname().machine != "x86_64":
         pytest.skip("needs x86-64")
-    result = ptop("export", "--", compile_program("clock_reader.c", *flags))
-    stacks = Folded(result.stdout)
+    stacks = export("--", compile_program("clock_reader.c", *flags))
+    assert stacks.share(lambda stack: re.match("__(vdso|kernel)_clock_gettime", stack[-1])) > 10
     assert stacks.share(lambda stack: stack[-1].startswith("[")) < 5, stacks
 
 

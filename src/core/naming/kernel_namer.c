@@ -174,8 +174,11 @@ struct naming kernel_namer_answer(struct kernel_namer *namer, const struct quest
 {
     struct module *module = question->module;
     const char *object = object_of(module);
-    if (is_one_symbol(module))
-        return (struct naming){{module->path, object, CODE_KERNEL}};
+    if (is_one_symbol(module)) {
+        struct module_sighting seen = module_last_sighting(module);
+        return (struct naming){
+            {module->path, object, CODE_KERNEL}, seen.start, (uint32_t)(seen.end - seen.start)};
+    }
     struct naming stand_in = {{object, object, CODE_KERNEL, .is_unnamed = true}};
     if (question->has_recorded_names)
         return stand_in;

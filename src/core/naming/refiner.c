@@ -63,6 +63,8 @@ static void open_dwarf(struct refiner *refiner, struct refined_file *file)
     if (!file->info)
         notices_add(refiner->profile->notices, "%s has no lines or inlined calls: %s",
                     file->module->name, error.text);
+    else if (refiner->profile->options.no_lines)
+        debug_info_skip_lines(file->info);
 }
 
 static bool lacks_names(struct profile *profile, const struct module *module)

@@ -125,7 +125,7 @@ static void test_damaged_headers_are_survived(void **state)
     close(copy.fd);
 }
 
-static void test_the_vdso_has_its_public_names(void **state)
+static void test_the_vdso_has_names_apart_from_libc(void **state)
 {
     struct binary *vdso = vdso_open_own();
     if (!vdso)
@@ -134,8 +134,8 @@ static void test_the_vdso_has_its_public_names(void **state)
     struct symbol symbol;
     assert_true(
         symbol_table_lookup(table, only_match(table, "__*_clock_gettime").address, &symbol));
-    assert_string_equal(symbol.name,
-                        ARCH_HOST == ARCH_X86_64 ? "clock_gettime" : "__kernel_clock_gettime");
+    assert_string_equal(symbol.name, ARCH_HOST == ARCH_X86_64 ? "__vdso_clock_gettime"
+                                                              : "__kernel_clock_gettime");
     symbol_table_free(table);
     binary_close(vdso);
 }
@@ -181,7 +181,7 @@ int main(void)
         cmocka_unit_test(test_a_truncated_file_raises_no_signal),
         cmocka_unit_test(test_globs_match_mangled_and_source_names),
         cmocka_unit_test(test_damaged_headers_are_survived),
-        cmocka_unit_test(test_the_vdso_has_its_public_names),
+        cmocka_unit_test(test_the_vdso_has_names_apart_from_libc),
         cmocka_unit_test(test_demangling),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
