@@ -2,6 +2,7 @@
 import os
 import platform
 import re
+import select
 import shutil
 import signal
 import subprocess
@@ -118,6 +119,14 @@ def test_attaching_covers_all_threads_and_no_other_process(program, spawn):
     run(program, "tick", 7)
     target.stdin.close()
     assert counts(tracer.communicate(timeout=60)[0]) == {"tick": 400}
+
+
+def test_counting_goes_on_after_the_first_thread_has_left(program, spawn):
+    tracer = spawn(PTOP, "funccount", f"{program}:tick", "--", program, "orphan", 20, text=True,
+                   stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    assert select.select([tracer.stderr], [], [], 60)[0]
+    assert "placed again" in tracer.stderr.readline()
+    assert counts(tracer.communicate("\n", timeout=60)[0]) == {"tick": 40}
 
 
 def test_inside_a_pid_namespace(program):

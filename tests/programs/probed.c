@@ -76,6 +76,20 @@ static void tick_in_threads(void)
         pthread_join(threads[i], NULL);
 }
 
+static void *tick_after_a_line(void *unused)
+{
+    getchar();
+    return tick_often(NULL);
+}
+
+static void tick_and_leave_a_thread(void)
+{
+    tick_often(NULL);
+    pthread_t thread;
+    pthread_create(&thread, NULL, tick_after_a_line, NULL);
+    pthread_exit(NULL);
+}
+
 /* A pause follows the calls that never return, which must not count towards those that do. */
 static void leap_then_return(void)
 {
@@ -127,6 +141,8 @@ int main(int argc, char **argv)
         print_cost(repeated);
     else if (!strcmp(mode, "threads"))
         tick_in_threads();
+    else if (!strcmp(mode, "orphan"))
+        tick_and_leave_a_thread();
     else if (!strcmp(mode, "fib"))
         fib(count);
     else if (!strcmp(mode, "descend"))

@@ -66,17 +66,12 @@ struct bundle *bundle_open(enum bundle_name name, const void *settings, size_t s
     return bundle;
 }
 
-void bundle_detach(struct bundle *bundle)
-{
-    while (bundle->attachments.count)
-        close(bundle->attachments.items[--bundle->attachments.count]);
-}
-
 void bundle_close(struct bundle *bundle)
 {
     if (!bundle)
         return;
-    bundle_detach(bundle);
+    while (bundle->attachments.count)
+        close(bundle->attachments.items[--bundle->attachments.count]);
     vec_for_each (hook, &bundle->hooks)
         if (hook->link >= 0)
             close(hook->link);
@@ -231,20 +226,19 @@ bool bundle_attach_uprobe_set(struct bundle *bundle, const char *program,
     return keep_attachment(bundle, link_uprobe_set(program_fd, set, set->path, pid));
 }
 
-bool bundle_sum(struct bundle *bundle, const char *map, uint32_t key, void *sum, size_t size)
+void bundle_sum(struct bundle *bundle, const char *map, uint32_t key, void *sum, size_t size)
 {
     int cpus = libbpf_num_possible_cpus();
-    if (cpus <= 0)
-        return false;
+    if (!bundle || cpus <= 0)
+        return;
     size_t words = size / sizeof(uint64_t);
-    uint64_t *copies = xcalloc((size_t)cpus, size);
-    int fd = bpf_object__find_map_fd_by_name(bundle->object, map);
-    bool was_read = bpf_map_lookup_elem(fd, &key, copies) == 0;
-    for (size_t i = words; i < (size_t)cpus * words; i++)
+    uint64_t *copies = xcalloc((size_t)cpus + 1, size);
+    memcpy(copies, sum, size);
+    bpf_map_lookup_elem(bpf_object__find_map_fd_by_name(bundle->object, map), &key, copies + words);
+    for (size_t i = words; i < ((size_t)cpus + 1) * words; i++)
         copies[i % words] += copies[i];
     memcpy(sum, copies, size);
     free(copies);
-    return was_read;
 }
 
 void bundle_drain(struct bundle *bundle, const char *ring,
@@ -306,13 +300,8 @@ bool bundle_attach_uprobe_set(struct bundle *bundle, const char *program,
     return false;
 }
 
-void bundle_detach(struct bundle *bundle)
+void bundle_sum(struct bundle *bundle, const char *map, uint32_t key, void *sum, size_t size)
 {
-}
-
-bool bundle_sum(struct bundle *bundle, const char *map, uint32_t key, void *sum, size_t size)
-{
-    return false;
 }
 
 void bundle_drain(struct bundle *bundle, const char *ring,

@@ -49,11 +49,8 @@ struct uprobe_set {
 bool bundle_attach_uprobe_set(struct bundle *bundle, const char *program,
                               const struct uprobe_set *set);
 
-/* Detaches all that the two functions above attached. The maps stay. */
-void bundle_detach(struct bundle *bundle);
-
-/* Adds up the CPUs' copies of one value of a per-CPU array, as 64-bit words. */
-bool bundle_sum(struct bundle *bundle, const char *map, uint32_t key, void *sum, size_t size);
+/* Adds each CPU's copy of a value to `sum`, as 64-bit words. Nothing if it is not loaded. */
+void bundle_sum(struct bundle *bundle, const char *map, uint32_t key, void *sum, size_t size);
 
 /* Passes on the records that are in the bundle's ring now. Give the same arguments each time. */
 void bundle_drain(struct bundle *bundle, const char *ring,

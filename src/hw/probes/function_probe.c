@@ -11,7 +11,6 @@
 
 enum {
     SINGLE_PROBE_LIMIT = 1000, /* the kernel takes long to remove each */
-    SMALLEST_SET = 3,
     INTERVAL_THREAD_LIMIT = 16384,
     LATENCY_THREAD_LIMIT = 4096,
 };
@@ -33,7 +32,10 @@ struct function_probe {
     struct bundle *bundle;
     bool uses_sets;
     size_t site_count;
-    uint64_t *calls;
+    uint64_t *calls; /* by site */
+    /* What earlier bundles had counted. */
+    uint64_t *earlier_calls;
+    struct functions_totals earlier;
 };
 
 static const struct probe_site *site_of(const struct function_probe *probe, size_t index)
@@ -247,7 +249,6 @@ static bool attach_set(struct function_probe *probe, enum moment moment, pid_t a
 
 static bool attach(struct function_probe *probe, struct error *error)
 {
-    choose_anchors(probe);
     if (!probe->uses_sets)
         return attach_singly(probe, error);
     vec_for_each (anchor, &probe->anchors)
@@ -270,17 +271,28 @@ static void log_points(const struct function_probe *probe, struct buffer *log)
     }
 }
 
+static bool load_and_attach(struct function_probe *probe, struct error *error)
+{
+    choose_anchors(probe);
+    /* Sets cost less for each hit and are removed faster, but hang on a process's first thread. */
+    probe->uses_sets = probe->kind == PROBE_USER;
+    vec_for_each (anchor, &probe->anchors)
+        probe->uses_sets &= *anchor < 0 || *anchor == procfs_process_of(*anchor);
+    if (probe->uses_sets && load(probe, NULL) && attach(probe, NULL))
+        return true;
+    probe->uses_sets = false;
+    return load(probe, error) && attach(probe, error);
+}
+
 static bool start(struct function_probe *probe, struct error *error)
 {
     if (!plan_points(probe, error))
         return false;
     if (probe->request.log)
         log_points(probe, probe->request.log);
-    probe->uses_sets = probe->kind == PROBE_USER && probe->points.count >= SMALLEST_SET;
-    if (probe->uses_sets && load(probe, NULL) && attach(probe, NULL))
-        return true;
-    probe->uses_sets = false;
-    return load(probe, error) && attach(probe, error);
+    bool started = load_and_attach(probe, error);
+    probe->request.log = NULL;
+    return started;
 }
 
 struct function_probe *function_probe_open(const struct kernel *kernel,
@@ -293,6 +305,7 @@ struct function_probe *function_probe_open(const struct kernel *kernel,
     probe->kind = request->sites->items[0].kind;
     probe->site_count = request->sites->count;
     probe->calls = xcalloc(probe->site_count, sizeof *probe->calls);
+    probe->earlier_calls = xcalloc(probe->site_count, sizeof *probe->earlier_calls);
     if (start(probe, error))
         return probe;
     function_probe_close(probe);
@@ -307,6 +320,7 @@ void function_probe_close(struct function_probe *probe)
     vec_free(&probe->points);
     vec_free(&probe->anchors);
     free(probe->calls);
+    free(probe->earlier_calls);
     free(probe);
 }
 
@@ -315,39 +329,57 @@ size_t function_probe_site_count(const struct function_probe *probe)
     return probe->site_count;
 }
 
-static void replace_dead_anchors(struct function_probe *probe)
+/* The process whose anchor has ended while its other threads go on, or 0. */
+static pid_t find_adrift(const struct function_probe *probe)
 {
     const struct task_scope *scope = &probe->request.scope;
     if (probe->kind != PROBE_USER || scope->are_threads || probe->anchors.count != scope->count)
-        return;
-    for (size_t i = 0; i < scope->count; i++) {
-        if (procfs_thread_is_alive(probe->anchors.items[i]) ||
-            !procfs_thread_is_alive(find_anchor(scope->ids[i])))
-            continue;
-        bundle_detach(probe->bundle);
-        if (attach(probe, NULL))
-            notices_add(probe->request.notices,
-                        "the thread that held the probes in process %d ended, so calls were missed "
-                        "until they were placed again",
-                        scope->ids[i]);
-        return;
+        return 0;
+    for (size_t i = 0; i < scope->count; i++)
+        if (!procfs_thread_is_alive(probe->anchors.items[i]) &&
+            procfs_thread_is_alive(find_anchor(scope->ids[i])))
+            return scope->ids[i];
+    return 0;
+}
+
+static void read_sums(struct function_probe *probe, struct functions_totals *sums)
+{
+    *sums = probe->earlier;
+    bundle_sum(probe->bundle, "totals", 0, sums, sizeof *sums);
+    for (uint32_t i = 0; i < probe->request.sites->count; i++) {
+        probe->calls[i] = probe->earlier_calls[i];
+        bundle_sum(probe->bundle, "counts", i, &probe->calls[i], sizeof probe->calls[i]);
     }
+}
+
+static void place_again(struct function_probe *probe, pid_t process,
+                        const struct functions_totals *sums)
+{
+    probe->earlier = *sums;
+    memcpy(probe->earlier_calls, probe->calls, probe->request.sites->count * sizeof *probe->calls);
+    probe->request.scope.starts_at_exec = false;
+    bundle_close(probe->bundle);
+    probe->bundle = NULL;
+    struct error error;
+    bool placed = load_and_attach(probe, &error);
+    notices_add(probe->request.notices, "the thread that held the probes in process %d ended: %s",
+                process, placed ? "calls were missed until they were placed again" : error.text);
 }
 
 void function_probe_poll(struct function_probe *probe, struct function_probe_totals *totals)
 {
-    replace_dead_anchors(probe);
-    struct functions_totals sums = {0};
-    bundle_sum(probe->bundle, "totals", 0, &sums, sizeof sums);
+    struct functions_totals sums;
+    read_sums(probe, &sums);
+    pid_t adrift = find_adrift(probe);
+    if (adrift)
+        place_again(probe, adrift, &sums);
     _Static_assert(sizeof sums.latencies == sizeof totals->latencies, "one layout for both");
     memcpy(&totals->intervals, &sums.intervals, sizeof totals->intervals);
     memcpy(&totals->latencies, &sums.latencies, sizeof totals->latencies);
     totals->too_deep = sums.too_deep;
     totals->calls = 0;
-    for (uint32_t i = 0; i < probe->request.sites->count; i++) {
-        bundle_sum(probe->bundle, "counts", i, &probe->calls[i], sizeof probe->calls[i]);
+    for (size_t i = 0; i < probe->request.sites->count; i++)
         totals->calls += probe->calls[i];
-    }
 }
 
 uint64_t function_probe_calls(const struct function_probe *probe, size_t site)

@@ -9,7 +9,7 @@
 #include "hw/bpf/task_scope.h"
 #include "hw/probes/probe_site.h"
 
-/* What it points to must outlive the probe. */
+/* What it points to must outlive the probe, but for the log. */
 struct function_probe_request {
     const probe_site_list *sites; /* all of one kind, and in one file */
     /* Probes in a program's code reach the processes named here, but not their children. */
