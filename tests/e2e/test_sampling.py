@@ -123,14 +123,15 @@ def test_dumps_grow_for_a_child_with_a_deep_stack(workloads):
 
 
 def test_kernel_time_shows_with_or_without_privilege(workloads, public_ptop, who):
-    result = run(*who, public_ptop, "export", *CLOCK, "--", workloads, "kernel", 400)
+    result = run(*who, public_ptop, "export", *CLOCK, "--", workloads, "kernel", 800)
     stacks = Folded(result.stdout)
     if who and paranoid_level() == 2:
         assert stacks.share_with("[kernel, not sampled]") > 70
+        assert stacks.share_with("reader", "[kernel, not sampled]") > 40
         assert "perf_event_paranoid=1" in result.stderr
     else:
         assert stacks.share_with("[kernel, not sampled]") == 0
-    assert stacks.total == pytest.approx(400 * MS, rel=0.3)
+    assert stacks.total == pytest.approx(800 * MS, rel=0.3)
 
 
 def test_wall_time_splits_spinning_from_sleeping(workloads, public_ptop, who):
@@ -161,6 +162,18 @@ def test_wall_time_tells_waiting_for_a_cpu_from_blocking(workloads):
     stacks = export("--wall", "--focus", "^spin$", "--", "taskset", "-c", cpu, "sh", "-c",
                     f"{workloads} orphan 200 & {workloads} orphan 200; wait")
     assert stacks.share_with("[waiting for CPU]") > 30 and stacks.share_with("[blocked]") < 2
+
+
+def test_wall_time_tells_the_queue_after_a_sleep_from_the_sleep(workloads, spawn):
+    pinned = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    spawn(*pinned, workloads, "crowd", 0)
+    # A batch task does not preempt when it wakes.
+    result = ptop("export", "--wall", "--focus", "^nap$", "--", *pinned, "chrt", "--batch", 0,
+                  workloads, "alternate", 150)
+    stacks = Folded(result.stdout)
+    queued = 1000 * int(re.search(r"nap (\d+)", result.stderr).group(1)) - 150 * 3.2 * MS
+    blocked = weight_with(stacks, "[blocked]")
+    assert 150 * 2 * MS < blocked < 150 * 3.3 * MS + queued * 0.7, stacks
 
 
 @needs_root

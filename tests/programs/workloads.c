@@ -1,4 +1,5 @@
 /* Ways of using threads, sleep and the kernel. Usage: workloads MODE [AMOUNT] */
+#define _GNU_SOURCE
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -102,13 +103,20 @@ static void alternate(void)
     printf("spin %ld nap %ld\n", spinning, napping);
 }
 
-/* Spends AMOUNT ms of CPU time, nearly all in the kernel. */
-static void in_kernel(void)
+static void *read_zeros(void *unused)
 {
     static char bytes[1 << 20];
     int fd = open("/dev/zero", O_RDONLY);
+    pthread_setname_np(pthread_self(), "reader");
     while (microseconds(CLOCK_THREAD_CPUTIME_ID) < amount * 1000)
         sink += read(fd, bytes, sizeof bytes);
+    return NULL;
+}
+
+/* A thread named reader spends AMOUNT ms of CPU time, nearly all in the kernel. */
+static void in_kernel(void)
+{
+    pthread_join(start(read_zeros), NULL);
 }
 
 /* Calls getppid as fast as it can for AMOUNT ms, and prints how often. */

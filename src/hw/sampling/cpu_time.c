@@ -9,13 +9,20 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { STAT_LIMIT = 16 << 20 };
+enum { STAT_LIMIT = 16 << 20, SHARING_THREAD_LIMIT = 256 };
 
 /* A process, or a thread that was chosen alone. */
 struct account {
     pid_t pid, tid;
     struct cpu_times last;
+    struct u64_map thread_system_ns; /* as last read, for sharing out the process's */
 };
+
+struct thread_gain {
+    pid_t tid;
+    uint64_t ns;
+};
+typedef VEC(struct thread_gain) gain_list;
 
 struct cpu_clock {
     const struct target *target;
@@ -71,6 +78,31 @@ static bool read_cpu_wide(const struct target *target, struct cpu_times *times)
     return is_read;
 }
 
+/* Lists the system time that threads have gained, unless they are too many to read so often. */
+static uint64_t read_threads(struct account *account, gain_list *gains)
+{
+    pid_list tids = {0};
+    if (!account->tid)
+        procfs_list_threads(account->pid, &tids);
+    struct u64_map now = {0};
+    uint64_t sum = 0;
+    for (size_t i = 0; tids.count <= SHARING_THREAD_LIMIT && i < tids.count; i++) {
+        struct task_stat stat;
+        if (!procfs_read_stat(account->pid, tids.items[i], &stat))
+            continue;
+        const uint64_t *before = u64_map_find(&account->thread_system_ns, (uint64_t)tids.items[i]);
+        struct thread_gain gain = {tids.items[i], excess(stat.system_ns, before ? *before : 0)};
+        *u64_map_insert(&now, (uint64_t)gain.tid) = stat.system_ns;
+        sum += gain.ns;
+        if (gains && gain.ns)
+            vec_push(gains, gain);
+    }
+    u64_map_free(&account->thread_system_ns);
+    account->thread_system_ns = now;
+    vec_free(&tids);
+    return sum;
+}
+
 struct cpu_clock *cpu_clock_new(const struct target *target)
 {
     struct cpu_clock *clock = xcalloc(1, sizeof *clock);
@@ -83,6 +115,7 @@ struct cpu_clock *cpu_clock_new(const struct target *target)
         struct task_stat stat;
         if (procfs_read_stat(account.pid, account.tid, &stat))
             account.last = (struct cpu_times){stat.user_ns, stat.system_ns};
+        read_threads(&account, NULL);
         vec_push(&clock->accounts, account);
     }
     return clock;
@@ -92,6 +125,8 @@ void cpu_clock_free(struct cpu_clock *clock)
 {
     if (!clock)
         return;
+    vec_for_each (account, &clock->accounts)
+        u64_map_free(&account->thread_system_ns);
     vec_free(&clock->accounts);
     free(clock);
 }
@@ -105,6 +140,8 @@ static void follow_offspring(struct cpu_clock *clock, const struct u64_map *offs
         if (i < clock->target->ids.count || u64_map_find(offspring, (uint64_t)account.pid)) {
             clock->accounts.items[kept++] = account;
             u64_map_insert(&known, (uint64_t)account.pid);
+        } else {
+            u64_map_free(&account.thread_system_ns);
         }
     }
     clock->accounts.count = kept;
@@ -115,14 +152,28 @@ static void follow_offspring(struct cpu_clock *clock, const struct u64_map *offs
     u64_map_free(&known);
 }
 
-static void charge(struct cpu_clock *clock, const struct account *account, struct cpu_times now,
+/* The process's figure is the true one: it includes threads that have exited. */
+static void share_out(struct account *account, uint64_t ns, system_time_listener *listen,
+                      void *context)
+{
+    gain_list gains = {0};
+    uint64_t sum = read_threads(account, &gains);
+    vec_for_each (gain, &gains)
+        listen(context, account->pid, gain->tid,
+               (uint64_t)((double)ns * (double)gain->ns / (double)sum));
+    if (!sum)
+        listen(context, account->pid, account->tid ? account->tid : account->pid, ns);
+    vec_free(&gains);
+}
+
+static void charge(struct cpu_clock *clock, struct account *account, struct cpu_times now,
                    struct cpu_times before, system_time_listener *listen, void *context)
 {
     uint64_t system_ns = excess(now.system_ns, before.system_ns);
     clock->total.user_ns += excess(now.user_ns, before.user_ns);
     clock->total.system_ns += system_ns;
-    if (system_ns)
-        listen(context, account->pid, account->tid ? account->tid : account->pid, system_ns);
+    if (system_ns && listen)
+        share_out(account, system_ns, listen, context);
 }
 
 static void read_tasks(struct cpu_clock *clock, system_time_listener *listen, void *context)

@@ -9,7 +9,7 @@ static struct attach_event member_event(const struct channel_set *set,
                                         const struct channel *channel, size_t member,
                                         size_t variant, const struct attach_event *leader)
 {
-    if (channel->role == CHANNEL_TRACKING)
+    if (!channel->specs)
         return (struct attach_event){"perf events", attributes_for_tracking(&set->mode)};
     const struct event_spec *spec = &channel->specs[member];
     /* A member that all core types share, such as a software event, has one variant. */

@@ -133,8 +133,8 @@ static void saw_system_time(void *context, pid_t pid, pid_t tid, uint64_t ns)
 static void update_cpu_time(struct sampler *sampler)
 {
     struct cpu_times times;
-    if (!cpu_clock_read(sampler->cpu_clock, &sampler->channels.offspring, saw_system_time, sampler,
-                        &times))
+    if (!cpu_clock_read(sampler->cpu_clock, &sampler->channels.offspring,
+                        sampler->lacks_kernel ? saw_system_time : NULL, sampler, &times))
         return;
     sampler->span.user_ns += times.user_ns - sampler->cpu_times.user_ns;
     sampler->cpu_times = times;

@@ -29,6 +29,7 @@ struct sampler {
     VEC(event_list *) parsed_events; /* those that the request does not own */
     struct cpu_clock *cpu_clock;
     struct cpu_times cpu_times;
+    bool lacks_kernel;
     struct sampled_span span; /* since the last upkeep */
     cpu_list online;          /* at the start */
     struct wall *wall;        /* NULL while wall time is off */

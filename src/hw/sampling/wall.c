@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/number.h"
 #include "hw/sampling/label.h"
 #include "hw/sampling/sleeper.h"
 
@@ -14,6 +15,17 @@ enum { SLEEPERS_PER_ROUND = 128 };
 
 enum thread_state { THREAD_RUNNING, THREAD_BLOCKED, THREAD_WAITING, THREAD_EXITED };
 
+/*
+ * No record tells when a sleeper was woken. The scheduler's total of a thread's waiting does tell
+ * how much of it followed sleeps, and that is taken from the ends of its next sleeps.
+ */
+struct queueing {
+    uint64_t explained; /* the scheduler's total, as far as it has been charged */
+    uint64_t unexplained, per_wakeup;
+    uint64_t wakeups; /* since the total was read */
+    bool is_known;
+};
+
 struct wall_thread {
     pid_t pid, tid;
     enum thread_state state;
@@ -23,6 +35,8 @@ struct wall_thread {
     bool stack_is_current; /* it is where the thread is stopping or stopped */
     bool is_unreadable;
     uint64_t owed, owed_since; /* blocked time that has no stack yet */
+    uint64_t owed_queued;      /* the waiting that followed it */
+    struct queueing queueing;
 };
 
 struct wall {
@@ -34,12 +48,32 @@ struct wall {
     struct frame blocked, waiting, unattributed;
 };
 
+static void start_queueing(struct wall_thread *thread)
+{
+    struct queueing *queueing = &thread->queueing;
+    *queueing = (struct queueing){0};
+    queueing->is_known = procfs_read_run_delay(thread->pid, thread->tid, &queueing->explained);
+}
+
+static void update_queueing(struct wall_thread *thread)
+{
+    struct queueing *queueing = &thread->queueing;
+    uint64_t total;
+    if (!queueing->is_known || !queueing->wakeups ||
+        !procfs_read_run_delay(thread->pid, thread->tid, &total))
+        return;
+    queueing->unexplained = total - MIN(total, queueing->explained);
+    queueing->per_wakeup = queueing->unexplained / queueing->wakeups;
+    queueing->wakeups = 0;
+}
+
 static struct wall_thread *thread_of(struct wall *wall, pid_t pid, pid_t tid, uint64_t time)
 {
     struct wall_thread *thread = u64_map_get_pointer(&wall->threads, (uint64_t)tid);
     if (!thread) {
         thread = xmemdup(&(struct wall_thread){pid, tid, .since = time}, sizeof *thread);
         u64_map_put_pointer(&wall->threads, (uint64_t)tid, thread);
+        start_queueing(thread);
     }
     return thread;
 }
@@ -112,7 +146,8 @@ static void settle_debt(struct wall *wall, struct wall_thread *thread, bool has_
                         uint64_t time)
 {
     add_time(wall, thread, wall->blocked, has_stack, thread->owed, time);
-    thread->owed = 0;
+    add_time(wall, thread, wall->waiting, has_stack, thread->owed_queued, time);
+    thread->owed = thread->owed_queued = 0;
 }
 
 static void charge(struct wall *wall, struct wall_thread *thread, uint64_t time)
@@ -122,6 +157,7 @@ static void charge(struct wall *wall, struct wall_thread *thread, uint64_t time)
     uint64_t length = time - thread->since;
     if (thread->state == THREAD_WAITING) {
         add_time(wall, thread, wall->waiting, thread->stack_is_current, length, time);
+        thread->queueing.explained += length;
     } else if (thread->state == THREAD_BLOCKED && thread->stack_is_current) {
         add_time(wall, thread, wall->blocked, true, length, time);
     } else if (thread->state == THREAD_BLOCKED) {
@@ -130,6 +166,21 @@ static void charge(struct wall *wall, struct wall_thread *thread, uint64_t time)
         thread->owed += length;
     }
     thread->since = time;
+}
+
+static void charge_queueing(struct wall *wall, struct wall_thread *thread, uint64_t time)
+{
+    struct queueing *queueing = &thread->queueing;
+    uint64_t queued =
+        MIN(MIN(queueing->per_wakeup, queueing->unexplained), time - MIN(time, thread->since));
+    queueing->unexplained -= queued;
+    queueing->wakeups++;
+    queueing->explained += queued;
+    thread->since += queued;
+    if (thread->stack_is_current)
+        add_time(wall, thread, wall->waiting, true, queued, time);
+    else
+        thread->owed_queued += queued;
 }
 
 static void see_switch(struct wall *wall, uint16_t misc, const struct record_trailer *trailer)
@@ -142,6 +193,8 @@ static void see_switch(struct wall *wall, uint16_t misc, const struct record_tra
             misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? THREAD_WAITING : THREAD_BLOCKED;
         thread->since = trailer->time;
     } else {
+        if (thread->state == THREAD_BLOCKED)
+            charge_queueing(wall, thread, trailer->time);
         charge(wall, thread, trailer->time);
         thread->state = THREAD_RUNNING;
         thread->stack_is_current = false;
@@ -163,6 +216,8 @@ static void see_task(struct wall *wall, const void *record, uint64_t time)
     thread->state = is_birth ? THREAD_RUNNING : THREAD_EXITED;
     thread->since = time;
     thread->stack_is_current = thread->is_unreadable = false;
+    if (is_birth)
+        start_queueing(thread);
 }
 
 void wall_see_record(struct wall *wall, const void *record, const struct record_trailer *trailer)
@@ -275,6 +330,7 @@ void wall_accrue(struct wall *wall, uint64_t time, bool is_last)
             vec_push(&gone, thread);
         if (thread->state != THREAD_EXITED)
             charge(wall, thread, time);
+        update_queueing(thread);
         if (is_last || thread->is_unreadable || time > thread->owed_since + STACK_PATIENCE_NS)
             settle_debt(wall, thread, false, time);
     }

@@ -73,6 +73,16 @@ bool procfs_read_status(pid_t tid, const char *name, int base, uint64_t *value)
     return is_found;
 }
 
+bool procfs_read_run_delay(pid_t pid, pid_t tid, uint64_t *ns)
+{
+    char path[64], line[128];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/schedstat", pid, tid);
+    const char *second = file_read_line(path, line, sizeof line) ? strchr(line, ' ') : NULL;
+    if (second)
+        *ns = strtoull(second, NULL, 10);
+    return second;
+}
+
 pid_t procfs_process_of(pid_t tid)
 {
     uint64_t pid;

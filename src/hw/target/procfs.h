@@ -27,6 +27,9 @@ bool procfs_read_stat(pid_t pid, pid_t tid, struct task_stat *stat);
 /* The first number after "NAME:" in the task's status file. */
 bool procfs_read_status(pid_t tid, const char *name, int base, uint64_t *value);
 
+/* How long a thread has waited for a CPU in its life. */
+bool procfs_read_run_delay(pid_t pid, pid_t tid, uint64_t *ns);
+
 /* The process to which a thread belongs, or 0. */
 pid_t procfs_process_of(pid_t tid);
 
