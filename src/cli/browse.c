@@ -1,5 +1,6 @@
 #include "cli/browse.h"
 
+#include "base/text.h"
 #include "cli/console.h"
 #include "core/compaction.h"
 #include "formats/input.h"
@@ -30,7 +31,10 @@ static struct session *start(const struct host *host, struct source *source, str
         return NULL;
     struct profile_options options = view_request_profile_options(&host->request.view);
     options.details = DETAIL_PAYLOADS;
-    if (source->steering) {
+    const char *path = host->request.path;
+    bool may_never_end =
+        source->steering || (path && text_equals(path, "-") && !host->request.view.time);
+    if (may_never_end) {
         options.sample_limit = LIVE_SAMPLE_LIMIT;
         options.stack_limit = LIVE_STACK_LIMIT;
     }
@@ -53,6 +57,7 @@ static struct session *sample(struct host *host, const struct target_request *ta
 {
     if (host->request.sampling)
         host->sampling = *host->request.sampling;
+    host->sampling.wants_ipc = true;
     host->sampling.before_start = note_target;
     host->sampling.context = host;
     return start(host, sampler_open(kernel_real(), target, &host->sampling, error), error);

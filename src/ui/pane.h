@@ -56,3 +56,6 @@ extern const struct pane_type branches_pane, picker_pane, help_page, details_pag
 
 /* In the order of their tabs. Ends with NULL. */
 extern const struct pane_type *const pane_types[];
+
+/* One that has a tab, or NULL. */
+const struct pane_type *pane_type_named(const char *name);

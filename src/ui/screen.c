@@ -33,11 +33,8 @@ static void load_preferences(struct app *app, struct theme *theme)
 
 static const struct pane_type *first_pane(const struct app *app)
 {
-    const char *name = app->request->pane ? app->request->pane : app->settings.pane;
-    for (const struct pane_type *const *type = pane_types; *type; type++)
-        if ((*type)->key && text_equals((*type)->name, name))
-            return *type;
-    return &top_pane;
+    const struct pane_type *asked = app->request->pane ? pane_type_named(app->request->pane) : NULL;
+    return asked ? asked : app->settings.pane;
 }
 
 static void close_browser(struct app *app)
@@ -111,6 +108,9 @@ static void draw(struct loop *loop)
     struct rect area = terminal_area(loop->terminal);
     app->redraw_at = 0;
     app_lock(app);
+    /* What a file has data for is known only once it is read. */
+    if (app->browser && !browser_is_running(app->browser) && !app_offers(app, app->pane->type))
+        app_show(app, &top_pane);
     app_sync(app);
     palette_erase(&app->palette);
     struct rect footer = rect_take_bottom(&area, area.height > 2 || app->prompt.is_open);

@@ -33,7 +33,12 @@ def run(bench):
             bench.report(f"{pane}: a movement key, median", statistics.median(times), "ms", at_most=16)
             bench.report(f"{pane}: a movement key, slowest", max(times), "ms")
             screen.answer_time("/")
-            times = [1000 * screen.answer_time(key) for key in "fn_3_12"]
+            times, costs = [], []
+            for key in "fn_3_12":
+                before = screen.cpu_seconds()
+                times.append(1000 * screen.answer_time(key))
+                costs.append(1000 * (screen.cpu_seconds() - before))
+            bench.report(f"{pane}: a new filter, most CPU time", max(costs), "ms")
             bench.report(f"{pane}: a new filter, slowest", max(times), "ms", at_most=200)
             screen.answer_time("\x15\r")
             screen.drain(0.5)

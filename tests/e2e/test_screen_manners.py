@@ -158,6 +158,7 @@ def test_user_themes_and_settings():
     ("themes/mine.theme", "text = red\n\nmuted = greyish\n", r'mine\.theme:3: "greyish"'),
     ("themes/mine.theme", "text red\n", r"mine\.theme:1: expected"),
     ("config", "mouse = no\nrefresh = soon\n", r"config:2: expected seconds"),
+    ("config", "pane = flames\n", r"config:1: there is no pane"),
     ("config", "", r'no theme called "mine"')])
 def test_a_mistake_gives_its_place_and_the_default(name, text, complaint):
     write_config("themes/mine.theme" if text else "config", "")

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/number.h"
 #include "base/text.h"
+#include "core/rates.h"
 #include "core/steering.h"
 #include "formats/weight.h"
 #include "ui/model/trend.h"
@@ -85,6 +86,23 @@ static void draw_cpu(struct pen *pen, const struct browser *browser)
         draw_field(pen, "CPU ", format_count(percent).text, "%");
 }
 
+static void draw_ipc(struct pen *pen, const struct profile *profile)
+{
+    struct rate_terms terms = {0};
+    for (event_id event = 0; event < profile->events.count; event++) {
+        enum rate rate;
+        bool is_base;
+        if (rate_of_event(profile, event, &rate, &is_base) && rate == RATE_IPC)
+            tally_add(is_base ? &terms.base : &terms.amount, profile->events.items[event].total);
+    }
+    double ipc;
+    struct short_text figure;
+    if (profile->baseline_event == NO_ID && rate_value(RATE_IPC, terms, &ipc)) {
+        snprintf(figure.text, sizeof figure.text, "%.2f", ipc);
+        draw_field(pen, "IPC ", figure.text, "");
+    }
+}
+
 static void draw_sampling(struct pen *pen, const struct browser *browser)
 {
     const struct profile_event *event = browser_event(browser);
@@ -103,6 +121,7 @@ static void draw_sampling(struct pen *pen, const struct browser *browser)
 
 static void draw_run(const struct app *app, struct pen pen)
 {
+    enum { SHORTEST_TITLE = 20, FIGURES_WIDTH = 56 };
     const struct browser *browser = app->browser;
     const struct header *header = app->header;
     const struct profile *profile = browser->profile;
@@ -117,13 +136,14 @@ static void draw_run(const struct app *app, struct pen pen)
                   format_duration(profile->last_time - profile->first_time).text);
 
     struct pen title = pen;
-    title.end = MIN(pen.end, pen.x + MAX(18, pen_room(&pen) - 56));
+    title.end = MIN(pen.end, pen.x + MAX(SHORTEST_TITLE, pen_room(&pen) - FIGURES_WIDTH));
     pen_name(&title, ROLE_STRONG, profile->origin.title ? profile->origin.title : "", NULL);
     pen.x = title.x;
-    if (browser->threads.count)
+    if (browser->threads.count && pen_room(&pen) >= FIGURES_WIDTH - 8)
         draw_field(&pen, "", format_count((double)browser->threads.count).text,
                    browser->threads.count == 1 ? " thread" : " threads");
     draw_cpu(&pen, browser);
+    draw_ipc(&pen, profile);
     draw_sampling(&pen, browser);
     if (header->activity.weights.count && pen_room(&pen) > TREND_SLOTS) {
         struct pen graph = pen_take_end(&pen, TREND_SLOTS);

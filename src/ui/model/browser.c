@@ -171,8 +171,11 @@ static bool take_in(struct browser *browser, struct error *error)
         return false;
     if (browser->uncentred)
         view_update(browser->uncentred);
-    if (view_update(browser->view))
+    /* Graphs of time move on while the target is idle. */
+    uint64_t horizon = browser->profile->horizon - browser->profile->horizon % NS_PER_SECOND;
+    if (view_update(browser->view) || horizon != browser->horizon)
         note_figures(browser);
+    browser->horizon = horizon;
     browser->health = health_monitor_update(browser->monitor);
     measure_cpu(browser);
     return true;
@@ -265,6 +268,7 @@ bool browser_times(const struct browser *browser, uint64_t *start, uint64_t *end
     if (profile->origin.lacks_times || log->begin >= log->published)
         return false;
     *start = log->begin ? sample_log_at(log, log->begin)->time : profile->first_time;
-    *end = MIN(profile->last_time, UINT64_MAX - 1) + 1;
+    uint64_t last = MAX(profile->last_time, browser_is_live(browser) ? browser->horizon : 0);
+    *end = MIN(last, UINT64_MAX - 1) + 1;
     return *start < *end;
 }

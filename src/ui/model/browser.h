@@ -40,6 +40,7 @@ struct browser {
     struct view_options selected;
     bool is_stale;
     uint64_t started_at, ended_at, zeroed_at; /* by the clock */
+    uint64_t horizon;                         /* the profile's, to the second */
     uint64_t cpu_ns, cpu_read_at;
     double cpu_percent;   /* of a live target; negative if unknown */
     struct buffer output; /* a launched command's latest */

@@ -131,8 +131,9 @@ static void add_files(struct candidates *candidates)
             stat(name, &status) != 0 || !S_ISREG(status.st_mode))
             continue;
         char description[64];
-        strftime(description, sizeof description, "recording of %F %R",
-                 localtime_r(&status.st_mtime, &(struct tm){0}) ?: &(struct tm){0});
+        struct tm written = {0};
+        localtime_r(&status.st_mtime, &written);
+        strftime(description, sizeof description, "recording of %F %R", &written);
         vec_push(&candidates->list,
                  (struct candidate){hash_bytes(name, strlen(name)), CANDIDATE_FILE, 0,
                                     arena_strdup(&candidates->arena, name),

@@ -1,6 +1,15 @@
+#include "base/text.h"
 #include "ui/pane.h"
 
 const struct pane_type *const pane_types[] = {
     &top_pane,    &tree_pane, &flame_pane,   &threads_pane, &timeline_pane, &branches_pane,
     &picker_pane, &help_page, &details_page, &output_page,  NULL,
 };
+
+const struct pane_type *pane_type_named(const char *name)
+{
+    for (const struct pane_type *const *type = pane_types; *type; type++)
+        if ((*type)->key && text_equals((*type)->name, name))
+            return *type;
+    return NULL;
+}

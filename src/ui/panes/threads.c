@@ -57,7 +57,7 @@ struct threads {
     struct thread_monitor *monitor;
     const struct thread_table *polled; /* NULL without the machine's figures */
     uint64_t poll_at;
-    bool groups_pools;
+    bool groups_pools, was_polled;
 };
 
 /* THREAD_FIGURE_COUNT for a column that is none of the machine's figures. */
@@ -139,9 +139,9 @@ static void choose_columns(struct threads *threads)
     table->is_hidden[SHARE] = is_polled && is_narrow;
     table->is_hidden[CPU] = !is_polled && !threads->rows.total.stats.measures[THREAD_CPU].is_known;
     table->is_hidden[READING] |= !has_counters;
-    if (!table->columns || table->is_hidden[table->sort] ||
-        (is_polled && !table->widths[IPC] && table->sort == SHARE))
+    if (!table->columns || table->is_hidden[table->sort] || is_polled != threads->was_polled)
         table->sort = is_polled ? CPU : SHARE;
+    threads->was_polled = is_polled;
     table->columns = columns;
     table->column_count = COLUMN_COUNT;
 }

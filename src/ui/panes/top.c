@@ -104,8 +104,10 @@ static void choose_columns(struct top *top, const struct browser *browser)
 {
     struct table *table = &top->table;
     bool is_comparing = view_has_baseline(browser->view), has_ratios = false;
-    if (!table->columns || is_comparing != top->is_comparing)
+    if (!table->columns || is_comparing != top->is_comparing) {
         table->sort = is_comparing ? CHANGE : SELF;
+        table->list.has_key = false;
+    }
     top->is_comparing = is_comparing;
     table->columns = columns;
     table->column_count = ARRAY_COUNT(columns);

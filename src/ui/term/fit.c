@@ -64,24 +64,22 @@ static size_t literal_length(const char *text)
     return length + (text_starts_with(text + length, "()") ? 2 : strspn(text + length, "<>=-"));
 }
 
-/* Replaces what lies within more than `kept` brackets. Returns the deepest nesting. */
-static int elide_brackets(struct buffer *out, const char *name, int kept)
+/* Replaces what lies within more than `kept` brackets. Outermost parentheses can go uncounted. */
+static void elide_brackets(struct buffer *out, const char *name, int kept, bool spares_calls)
 {
-    int depth = 0, deepest = 0;
+    int depth = 0;
     buffer_truncate(out, 0);
     for (size_t size; *name; name += size) {
         size_t literal = literal_length(name);
         size = MAX(literal, 1);
-        bool opens = !literal && (*name == '<' || *name == '(');
+        bool opens = !literal && (*name == '<' || (*name == '(' && (depth || !spares_calls)));
         if (!literal && depth && (*name == '>' || *name == ')'))
             depth--;
         if (depth <= kept)
             buffer_append(out, name, size);
         if (opens && depth++ == kept && name[1] != '>' && name[1] != ')')
             buffer_append_text(out, ELLIPSIS);
-        deepest = MAX(deepest, depth);
     }
-    return deepest;
 }
 
 /* What follows the next separator of scopes, or NULL if only the function's own name is left. */
@@ -145,8 +143,8 @@ void fit_name(struct buffer *out, const char *name, int width)
     struct buffer whole = {0}, shorter = {0};
     text_append_printable(&whole, name);
     const char *best = buffer_text(&whole);
-    for (int kept = DEEPEST_KEPT; kept >= 0 && printable_width(best) > width; kept--) {
-        kept = MIN(kept, elide_brackets(&shorter, buffer_text(&whole), kept));
+    for (int kept = DEEPEST_KEPT; kept >= -1 && printable_width(best) > width; kept--) {
+        elide_brackets(&shorter, buffer_text(&whole), MAX(kept, 0), kept >= 0);
         best = buffer_text(&shorter);
     }
     append_without_scopes(out, best, width);

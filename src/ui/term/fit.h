@@ -16,6 +16,7 @@ size_t fit_prefix(const char *text, int width);
 
 /*
  * Appends a printable name of at most `width` cells. It shortens from the inside, so that the
- * function's own name goes last: template and call arguments, the deepest first, then scopes.
+ * function's own name goes last: template arguments, the deepest first, then parameters, then
+ * scopes.
  */
 void fit_name(struct buffer *out, const char *name, int width);

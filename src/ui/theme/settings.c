@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/number.h"
 #include "base/text.h"
+#include "ui/pane.h"
 #include "ui/theme/config_file.h"
 
 #include <stdlib.h>
@@ -36,7 +37,8 @@ static bool set(void *context, const char *key, const char *value, struct error 
     if (text_equals(key, "theme"))
         return parse_name(value, settings->theme, sizeof settings->theme, error);
     if (text_equals(key, "pane"))
-        return parse_name(value, settings->pane, sizeof settings->pane, error);
+        return (settings->pane = pane_type_named(value)) != NULL ||
+               error_set(error, "there is no pane called \"%s\"", value);
     if (text_equals(key, "refresh"))
         return parse_seconds(value, &settings->refresh, error);
     if (text_equals(key, "window"))
@@ -53,7 +55,7 @@ static bool set(void *context, const char *key, const char *value, struct error 
 bool settings_load(struct settings *settings, struct error *error)
 {
     static const struct settings defaults = {
-        .pane = "top",
+        .pane = &top_pane,
         .refresh = 500 * NS_PER_MS,
         .window = 5 * NS_PER_SECOND,
         .uses_mouse = true,

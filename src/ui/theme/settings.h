@@ -7,7 +7,7 @@
 
 struct settings {
     char theme[256]; /* "" if the user has not chosen */
-    char pane[32];
+    const struct pane_type *pane;
     uint64_t refresh, window; /* nanoseconds */
     bool starts_windowed, uses_mouse, uses_unicode;
 };
