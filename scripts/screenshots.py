@@ -86,7 +86,8 @@ def save_picture(screen: Terminal, path: Path) -> None:
         column = 0
         for codes, glyph in re.findall(r"\x1b\[([\d;]*)m|(.)", line):
             if glyph:
-                cells.append((MARGIN + column * CELL_WIDTH, MARGIN + row * CELL_HEIGHT, glyph, style))
+                left, top = MARGIN + column * CELL_WIDTH, MARGIN + row * CELL_HEIGHT
+                cells.append((left, top, glyph, style))
                 column += 1
             else:
                 style = apply_codes(style, [int(code or 0) for code in codes.split(";")])
@@ -95,7 +96,8 @@ def save_picture(screen: Terminal, path: Path) -> None:
     canvas = ImageDraw.Draw(picture)
     for cell in cells:
         draw_cell(canvas, *cell)
-    picture.quantize(255, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(path, optimize=True)
+    picture = picture.quantize(255, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    picture.save(path, optimize=True)
 
 
 def capture(folder: Path, theme: str, size: tuple[int, ...]) -> None:

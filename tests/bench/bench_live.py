@@ -25,6 +25,7 @@ def run(bench):
             ours, theirs = watch(target, PTOP), watch(target, "perf", "top")
         finally:
             target.kill()
-    figures = (("time to first rows", "s", 5), ("own CPU at 4 kHz, dwarf", "%", 4), ("memory", "MB", 1))
+    figures = (("time to first rows", "s", 5), ("own CPU at 4 kHz, dwarf", "%", 4),
+               ("memory", "MB", 1))
     for (what, unit, wanted), our, their in zip(figures, ours, theirs):
         bench.compare(what, our, "perf top", their, unit, target=wanted)

@@ -14,7 +14,8 @@ def write_profile(path):
     with open(path, "w") as out:
         for number in range(1_000_000):
             prefixes = (number // 10 ** (5 - level) for level in range(6))
-            frames = ";".join(f"fn_{level}_{prefix * 7919 % 6007}" for level, prefix in enumerate(prefixes))
+            frames = ";".join(f"fn_{level}_{prefix * 7919 % 6007}"
+                              for level, prefix in enumerate(prefixes))
             out.write(f"app;_start;main;{frames} {int(weights.paretovariate(1.5))}\n")
 
 
@@ -30,7 +31,8 @@ def run(bench):
             bench.report(f"{pane}: opening or sorting", 1000 * screen.answer_time(opening), "ms")
             screen.drain(0.5)
             times = [1000 * screen.answer_time(key) for key in moves]
-            bench.report(f"{pane}: a movement key, median", statistics.median(times), "ms", at_most=16)
+            bench.report(f"{pane}: a movement key, median", statistics.median(times), "ms",
+                         at_most=16)
             bench.report(f"{pane}: a movement key, slowest", max(times), "ms")
             screen.answer_time("/")
             times, costs = [], []

@@ -59,4 +59,5 @@ class TimedTerminal:
                    for path in Path(f"/proc/{self.pid}/task").glob("*/schedstat")) / 1e9
 
     def peak_megabytes(self):
-        return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[1]) / 1024
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024

@@ -59,7 +59,8 @@ def exported(screen):
 
 def test_top_shows_the_callers_of_the_selected_row(folded):
     folded.press("j")
-    folded.wait_for(r"^› +30\.0% .* thirty(?s:.*)Callers of thirty.*\n +66\.7% .*work\n +33\.3% .*idle")
+    folded.wait_for(r"^› +30\.0% .* thirty(?s:.*)Callers of thirty.*\n"
+                    r" +66\.7% .*work\n +33\.3% .*idle")
 
 
 def test_the_selection_stays_on_its_function_when_sorted(folded):
@@ -213,7 +214,8 @@ def test_view_options_apply(timed):
 def test_diff_sorts_by_change_and_marks_noise():
     def write(name, **counts):
         Path(name).write_text(script_text(
-            ("app", 10, 1, "cpu-clock", 1000, [(f"{0x500000 + 64 * i:x}", function, "/bin/app"), MAIN])
+            ("app", 10, 1, "cpu-clock", 1000,
+             [(f"{0x500000 + 64 * i:x}", function, "/bin/app"), MAIN])
             for i, (function, count) in enumerate(counts.items()) for _ in range(count)))
     write("old.txt", grows=100, shrinks=600, steady=300)
     write("new.txt", grows=400, shrinks=290, steady=310)
@@ -246,7 +248,8 @@ def test_branch_table(corpus):
 
 def test_names_stay_text_and_keep_their_own_part():
     vector = "std::vector<std::pair<std::basic_string<char>, long>, std::allocator<long> >"
-    Path("names.folded").write_text(f"a;\x1b]0;owned\x07\x1b[2Jevil 5\na;{vector}::push_back(long) 4\n"
+    Path("names.folded").write_text(f"a;\x1b]0;owned\x07\x1b[2Jevil 5\n"
+                                    f"a;{vector}::push_back(long) 4\n"
                                     "a;函数名e\u0301 3\n", encoding="utf-8")
     with ptop_screen("names.folded", size=(60, 12)) as screen:
         screen.wait_for(r"owned\\x07\\x1b\[2Jevil")

@@ -24,7 +24,8 @@ def test_a_launched_program_stays_for_browsing(split):
     with ptop_screen("-F", "2000", split, "1.5") as screen:
         screen.wait_for("exited, status 0", timeout=90)
         for name, share in (("sixty", 60), ("thirty", 30), ("ten", 10)):
-            assert float(screen.wait_for(rf"([\d.]+)% .* {name} ")[1]) == pytest.approx(share, abs=3)
+            shown = float(screen.wait_for(rf"([\d.]+)% .* {name} ")[1])
+            assert shown == pytest.approx(share, abs=3)
         screen.wait_for(r"Callers of sixty.*\n +100\.0% .*work")
         screen.press("q")
         assert screen.exit_status() == 0
@@ -73,7 +74,8 @@ def test_threads_show_counters_or_the_reason(compile_program):
 
 
 def test_a_script_is_launched_and_its_output_kept_off_the_screen():
-    Path("talk").write_text("#!/bin/sh\nprintf 'one\\ttwo\\n\\033[2Jthree\\n'; echo four >&2; exit 3\n")
+    Path("talk").write_text("#!/bin/sh\n"
+                            "printf 'one\\ttwo\\n\\033[2Jthree\\n'; echo four >&2; exit 3\n")
     os.chmod("talk", 0o755)
     with ptop_screen("./talk") as screen:
         screen.wait_for("exited, status 3")
@@ -83,7 +85,7 @@ def test_a_script_is_launched_and_its_output_kept_off_the_screen():
 
 
 def test_a_stream_is_live_and_has_a_keyboard(split):
-    with Terminal(PTOP, "record -o - --", split, "20 2>/dev/null |", PTOP, "-", shell=True) as screen:
+    with Terminal(f"{PTOP} record -o - -- {split} 20 2>log | {PTOP} -", shell=True) as screen:
         screen.wait_for(r"live(?s:.*)sixty")
         screen.press("2")
         screen.wait_for(r"Callers to callees(?s:.*)work")

@@ -61,7 +61,8 @@ static void rebuild(struct header *header, struct browser *browser)
 {
     header->revision = browser->revision;
 
-    trend_measure(&header->activity, browser, NULL, 0);
+    if (!trend_advance(&header->activity, browser))
+        trend_measure(&header->activity, browser, NULL, 0);
     buffer_truncate(&header->advice, 0);
     health_monitor_advise(browser->monitor, true, &header->advice);
 }

@@ -1,7 +1,10 @@
 #include "ui/model/trend.h"
 
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/number.h"
+
+#include <string.h>
 
 void trend_free(struct trend *trend)
 {
@@ -27,15 +30,51 @@ bool trend_times(const struct browser *browser, uint64_t *start, uint64_t *end)
     return *end >= TREND_SLOTS && *start <= *end - TREND_SLOTS;
 }
 
+/* Changes whenever a past slot could. */
+static uint64_t basis_of(const struct browser *browser)
+{
+    return hash_pair(hash_pair(browser->options_revision, browser->profile->totals_epoch),
+                     view_generation(browser->view));
+}
+
+bool trend_advance(struct trend *trend, const struct browser *browser)
+{
+    uint64_t start, end, length = TREND_SLOTS * NS_PER_SECOND;
+    if (trend->revision == browser->revision)
+        return true;
+    if (!browser_is_live(browser) || !trend->weights.count || trend->basis != basis_of(browser) ||
+        !trend_times(browser, &start, &end) || end - start != length ||
+        trend->end - trend->start != length || end - trend->end >= length)
+        return false;
+    size_t fresh = (end - trend->end) / NS_PER_SECOND, kept = TREND_SLOTS - fresh;
+    size_t count = trend->functions.count;
+    uint64_t *latest = xcalloc(count + 1, TREND_SLOTS * sizeof *latest);
+    if (fresh)
+        view_trends(browser->view, trend->functions.items, count, trend->end, end, fresh, latest);
+    for (size_t i = 0; i <= count; i++) {
+        uint64_t *slots = &trend->weights.items[i * TREND_SLOTS];
+        memmove(slots, slots + fresh, kept * sizeof *slots);
+        memcpy(slots + kept, latest + i * fresh, fresh * sizeof *slots);
+    }
+    free(latest);
+    trend->start = start;
+    trend->end = end;
+    trend->revision = browser->revision;
+    return true;
+}
+
 void trend_measure(struct trend *trend, const struct browser *browser, const function_id *functions,
                    size_t count)
 {
     uint64_t began = clock_now(), start, end;
     trend->functions.count = trend->weights.count = 0;
     trend->revision = browser->revision;
+    trend->basis = basis_of(browser);
     for (size_t i = 0; i < count; i++)
         vec_push(&trend->functions, functions[i]);
     if (trend_times(browser, &start, &end)) {
+        trend->start = start;
+        trend->end = end;
         vec_extend(&trend->weights, (count + 1) * TREND_SLOTS, 0);
         view_trends(browser->view, functions, count, start, end, TREND_SLOTS, trend->weights.items);
     }

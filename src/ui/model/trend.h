@@ -8,8 +8,9 @@ enum { TREND_SLOTS = 10 };
 struct trend {
     VEC(function_id) functions;
     VEC(uint64_t) weights; /* the slots of each function, then of everything; none without times */
-    uint64_t revision;     /* the browser's, when it was measured */
-    uint64_t cost;         /* how long that took */
+    uint64_t start, end, basis;
+    uint64_t revision; /* the browser's, when it was measured */
+    uint64_t cost;     /* how long that took */
 };
 
 /* The times that trends cover, the end excluded. False if there are none. */
@@ -18,6 +19,9 @@ bool trend_times(const struct browser *browser, uint64_t *start, uint64_t *end);
 void trend_free(struct trend *trend);
 void trend_measure(struct trend *trend, const struct browser *browser, const function_id *functions,
                    size_t count);
+
+/* Brings a live trend up to date at the cost of the new seconds. False if it must be measured. */
+bool trend_advance(struct trend *trend, const struct browser *browser);
 
 /* Its slots, or NULL if it was not measured. */
 const uint64_t *trend_of(const struct trend *trend, function_id function);

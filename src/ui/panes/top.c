@@ -190,7 +190,7 @@ static void measure_trends(struct top *top, int height)
 {
     struct list *list = &top->table.list;
     size_t shown = list_fit(list, height);
-    bool is_stale = top->trend.revision != top->app->browser->revision;
+    bool is_stale = !trend_advance(&top->trend, top->app->browser);
     for (size_t i = 0; i < shown && top->trend.weights.count; i++)
         is_stale |= !trend_of(&top->trend, (function_id)top->rows.items[list->top + i].function);
     if (!is_stale || top->table.is_hidden[TREND] || !app_can_afford(top->app, top->trend.cost))

@@ -108,8 +108,11 @@ static bool keeps_its_end(const char *name)
 static void append_cut(struct buffer *out, const char *name, int width)
 {
     int excess = printable_width(name) - width;
+    const char *call = strstr(name, "(" ELLIPSIS);
     if (excess <= 0) {
         buffer_append_text(out, name);
+    } else if (call && call > name && call - name <= width && call[-1] != '.') {
+        buffer_append(out, name, (size_t)(call - name));
     } else if (keeps_its_end(name)) {
         for (int cells; excess >= 0 && *name; excess -= cells)
             name += measure_character(name, &cells);

@@ -83,9 +83,8 @@ static void fill(struct pen *pen, struct style style)
 {
     pen->backdrop = style;
     use_style(style);
-    move(pen->y, pen->x);
-    for (int x = pen->x; x < pen->end; x++)
-        addch(' ');
+    if (pen_room(pen) > 0)
+        mvhline(pen->y, pen->x, ' ', pen_room(pen));
 }
 
 void pen_fill(struct pen *pen, enum role role)
@@ -131,7 +130,9 @@ static void write_printable(struct pen *pen, const char *text)
         if (width > pen_room(pen))
             return;
         marks = width ? 0 : marks + 1;
-        if (marks <= MOST_MARKS)
+        if (character < 0x80)
+            addch((chtype)character);
+        else if (marks <= MOST_MARKS)
             addnwstr(&character, 1);
         pen->x += width;
     }

@@ -115,6 +115,7 @@ int colours_shade(int colour, uint64_t seed)
         levels[channel] = (colour - FIRST_CUBE) / strides[channel] % 6;
         weakest = levels[channel] < levels[weakest] ? channel : weakest;
     }
-    int step = (int)(seed % 2) * (levels[weakest] < 2 ? 1 : -1);
+    /* The first step from 0 is too long to count as a shade. */
+    int step = levels[weakest] ? (int)(seed % 2) * (levels[weakest] < 2 ? 1 : -1) : 0;
     return colour + step * strides[weakest];
 }
