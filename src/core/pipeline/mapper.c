@@ -86,6 +86,15 @@ static bool has_mapped_a_file(const struct process *process)
     return false;
 }
 
+static void note_sighting(const struct process *process, const struct mapping *mapping)
+{
+    struct module *module = mapping->module;
+    pthread_mutex_lock(&module->lock);
+    module->seen =
+        (struct module_sighting){process->pid, mapping->start, mapping->end, mapping->file_offset};
+    pthread_mutex_unlock(&module->lock);
+}
+
 void mapper_map_user(struct mapper *mapper, struct process *process, const struct mmap_record *mmap,
                      uint64_t time)
 {
@@ -94,10 +103,7 @@ void mapper_map_user(struct mapper *mapper, struct process *process, const struc
     if (!module->is_program && module->kind == MODULE_FILE && !strstr(module->name, ".so") &&
         !has_mapped_a_file(process))
         module->is_program = true;
-    pthread_mutex_lock(&module->lock);
-    module->seen =
-        (struct module_sighting){process->pid, mapping.start, mapping.end, mapping.file_offset};
-    pthread_mutex_unlock(&module->lock);
+    note_sighting(process, &mapping);
     process_map(process, mapping);
 }
 
@@ -116,5 +122,8 @@ void mapper_map_kernel(struct mapper *mapper, struct process *kernel,
         if (!profile->origin.kernel_build_id.size)
             profile->origin.kernel_build_id = mmap->identity.build_id;
     }
-    process_map(kernel, mapping_of(mmap, time, module));
+    struct mapping mapping = mapping_of(mmap, time, module);
+    if (module != profile->kernel)
+        note_sighting(kernel, &mapping);
+    process_map(kernel, mapping);
 }

@@ -87,6 +87,13 @@ static bool open_rings(struct sampler *sampler, struct error *error)
     struct notices *notices = sampler->request->ring_pages ? sampler->notices : NULL;
     sampler->rings = ring_set_open(sampler->kernel, &sampler->target->cpus,
                                    pacing_ring_size(sampler), notices, error);
+    /* The rings' owners ask for less than whole CPUs do, so advice for them would fall short. */
+    if (!sampler->rings && error && error->code == EACCES && target_is_cpu_wide(sampler->target)) {
+        struct perf_event_attr attr = attributes_for_tracking(&sampler->channels.mode);
+        struct refused_open refused = {"perf events", &attr, -1, sampler->target->cpus.items[0],
+                                       EACCES};
+        return refusal_explain(sampler->kernel, &refused, error);
+    }
     if (sampler->rings)
         sampler->drain = drain_start(sampler->rings, sampler->pool, sampler->wakeup, error);
     return sampler->drain;

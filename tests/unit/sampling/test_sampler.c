@@ -102,6 +102,21 @@ static int without_pmu(struct scripted_kernel *scripted, struct scripted_event *
     return event->attr.sample_type & PERF_SAMPLE_BRANCH_STACK ? EOPNOTSUPP : 0;
 }
 
+static int refuse_all(struct scripted_kernel *scripted, struct scripted_event *event)
+{
+    return EACCES;
+}
+
+static void whole_cpus_get_advice_that_is_enough_for_them(void **state)
+{
+    struct run *run = *state;
+    run->scripted->judge = refuse_all;
+    scripted_kernel_write(run->scripted, "proc/sys/kernel/perf_event_paranoid", "3");
+    struct target_request target = {.all_cpus = true};
+    assert_null(sampler_open(&run->scripted->kernel, &target, &run->request, &run->error));
+    assert_contains(run->error.text, "perf_event_paranoid=0");
+}
+
 static void the_default_is_cycles_with_dwarf(void **state)
 {
     struct run *run = *state;
@@ -291,6 +306,7 @@ static void an_event_that_comes_back_keeps_its_id(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        SCRIPTED(whole_cpus_get_advice_that_is_enough_for_them),
         SCRIPTED(the_default_is_cycles_with_dwarf),
         SCRIPTED(without_a_pmu_it_is_the_clock_and_lbr_says_why_not),
         SCRIPTED(lbr_asks_for_a_call_stack_and_no_dump),
