@@ -27,6 +27,7 @@ struct profile *profile_new(const struct profile_options *options)
     profile->unmapped = profile_module(profile, MODULE_UNMAPPED, "[unknown]", NULL);
     profile->labels = profile_module(profile, MODULE_SYNTHETIC, "[labels]", NULL);
     struct function truncated = {.name = "[truncated]", .kind = CODE_LABEL};
+    profile->truncated_function = names_intern_function(&profile->names, truncated);
     profile->truncated =
         stack_store_push(&profile->stacks, STACK_EMPTY, profile_location_of(profile, truncated));
     return profile;

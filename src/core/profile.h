@@ -82,6 +82,7 @@ struct profile {
 
     struct module *kernel, *unmapped, *labels; /* modules that every profile has */
     stack_id truncated;                        /* the stack that is only [truncated] */
+    function_id truncated_function;
     event_id baseline_event; /* a two-column or merged input: the "before" side, else NO_ID */
     uint64_t first_time, last_time; /* of the published samples */
     uint64_t horizon;               /* a live source has nothing more to add before this time */

@@ -181,15 +181,15 @@ static void reverse(function_id *functions, size_t count)
     }
 }
 
-static void trace_path(const struct view *view, node_id leaf, function_id truncated,
-                       function_path *path, struct view_stack *stack)
+static void trace_path(const struct view *view, node_id leaf, function_path *path,
+                       struct view_stack *stack)
 {
     const struct call_node *nodes = view->shaper->tree.nodes.items;
     path->count = 0;
     stack->is_truncated = false;
     for (node_id node = leaf; node != VIEW_ROOT; node = nodes[node].parent) {
         vec_push(path, nodes[node].function);
-        stack->is_truncated |= nodes[node].function == truncated;
+        stack->is_truncated |= nodes[node].function == view->profile->truncated_function;
     }
     reverse(path->items, path->count);
 
@@ -204,8 +204,6 @@ void view_each_stack(const struct view *view,
                      void (*visit)(void *context, const struct view_stack *stack), void *context)
 {
     const struct profile *profile = view->profile;
-    location_id mark = profile->stacks.nodes.items[profile->truncated].location;
-    function_id truncated = names_of(&profile->names, mark).frames[0].function;
     function_path path = {0};
     for (bucket_id bucket = 0; bucket < profile->buckets.count; bucket++) {
         struct view_stack stack = {
@@ -218,7 +216,7 @@ void view_each_stack(const struct view *view,
             continue;
         node_id leaf = view_bucket_leaf(view, bucket);
         if (leaf != VIEW_ROOT) {
-            trace_path(view, leaf, truncated, &path, &stack);
+            trace_path(view, leaf, &path, &stack);
             visit(context, &stack);
         }
     }
