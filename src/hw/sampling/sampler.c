@@ -7,6 +7,7 @@
 #include "hw/sampling/snapshot.h"
 #include "hw/target/refusal.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <unistd.h>
 
