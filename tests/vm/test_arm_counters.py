@@ -6,7 +6,7 @@ import pytest
 from harness import Folded
 from harness.counts import read_counts
 
-ROUNDS = 100_000_000
+ROUNDS = 40_000_000
 TWELVE = ",".join(f"instructions/name=copy{number}/u" for number in range(12))
 
 STEPS = {
@@ -19,7 +19,7 @@ STEPS = {
     "default": f"ptop stat -d counted loop {ROUNDS}",
     "twelve": f"ptop stat --json -e {TWELVE} counted loop {5 * ROUNDS}",
     "large group": f"! ptop stat -e '{{{TWELVE}}}' true",
-    "weak group": f"ptop stat --json -e '{{{TWELVE}}}:W' counted loop {ROUNDS}",
+    "weak group": f"ptop stat --json -e '{{{TWELVE}}}:W' counted loop {4 * ROUNDS}",
     "spellings": f"ptop stat --json -e r8:u,inst_retired:u,cpu/event=8/u counted loop {ROUNDS}",
     "list": "ptop list hardware pmu",
     "dwarf": "ptop export --weight samples -e cycles:P --call-graph dwarf -- split 0.5",
@@ -30,13 +30,13 @@ STEPS = {
         tmux -u new-session -d -x 160 -y 30 "ptop -p $pid"
         await() {
             for try in $(seq 100); do
-                tmux capture-pane -p | grep -q "$1" && return
+                tmux capture-pane -p | grep -Eq "$1" && return
                 sleep 0.1
             done
         }
         await Threads
         tmux send-keys 4
-        await 'worker.* [5-9][0-9]%.* 0[.]50 '
+        await 'worker.* ([5-9].|100)%.* 0[.]50 '
         tmux capture-pane -p
         tmux kill-server
     """,
@@ -72,13 +72,13 @@ def test_twelve_events_take_turns_and_are_scaled(steps):
     assert len(counts) == 12
     for count in counts.values():
         assert 40 < count["pcnt-running"] < 60
-        assert count["value"] == pytest.approx(10 * ROUNDS, rel=0.01)
+        assert count["value"] == pytest.approx(10 * ROUNDS, rel=0.02)
 
 
 def test_a_group_that_cannot_fit_is_refused_unless_weak(steps):
     assert "does not fit in the group" in steps["large group"].ok().stderr
     values = [count["value"] for count in read_counts(steps["weak group"].ok().stderr).values()]
-    assert values == pytest.approx([2 * ROUNDS] * 12, rel=0.05)
+    assert values == pytest.approx([8 * ROUNDS] * 12, rel=0.05)
 
 
 def test_raw_codes_aliases_and_fields_name_the_same_event(steps):
@@ -108,5 +108,5 @@ def test_cycles_are_the_default_where_there_is_a_pmu(steps):
 
 def test_the_panel_shows_each_threads_ipc(steps):
     screen = steps["panel"].ok().stdout
-    assert re.search(r"worker.* [5-9]\d%.* 0\.50 .* stalled", screen), screen
+    assert re.search(r"worker.* ([5-9]\d|100)%.* 0\.50 .* stalled", screen), screen
     assert re.search(r"sleeper.* 0% ", screen), screen

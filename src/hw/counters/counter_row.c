@@ -1,6 +1,7 @@
 #include "hw/counters/counter_row.h"
 
 #include "base/number.h"
+#include "hw/target/cgroup.h"
 #include "hw/target/refusal.h"
 
 #include <errno.h>
@@ -96,9 +97,7 @@ static bool explain_failure(const struct counter_plan *plan, const struct counte
     if (code == ESRCH)
         return error_set_errno(error, code, "cannot count on thread %d", place->pid);
     if (code == ENOENT && place->is_cgroup)
-        return error_set(error, "the cgroup has no perf_event controller\n"
-                                "It gets one once any controller is on: echo +pids > "
-                                "/sys/fs/cgroup/cgroup.subtree_control");
+        return cgroup_explain_no_controller(error);
     if (code == EINVAL && spec->filter)
         return error_set_usage(error,
                                "the kernel refuses the filter '%s' for %s\n"

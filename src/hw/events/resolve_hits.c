@@ -1,6 +1,5 @@
 /* Events that fire each time something is reached: tracepoints and breakpoints. */
 #include "base/alloc.h"
-#include "base/arch.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "hw/events/event_resolve.h"
@@ -56,9 +55,9 @@ static bool parse_breakpoint(char *text, struct perf_event_attr *attr)
     char *length_text = strsep(&access, ":");
     const char *address_text = strsep(&length_text, "/");
     attr->bp_type = parse_access(access);
-    /* x86 wants the size of a long for an instruction, and Arm the size of one. */
+    /* For an instruction, the kernel wants the size of a long. */
     uint64_t address, length = HW_BREAKPOINT_LEN_4;
-    if (attr->bp_type == HW_BREAKPOINT_X && ARCH_HOST == ARCH_X86_64)
+    if (attr->bp_type == HW_BREAKPOINT_X)
         length = sizeof(long);
     if (!attr->bp_type || !number_parse_u64(address_text, &address) ||
         (length_text && !number_parse_u64(length_text, &length)) || !length || length > 8)

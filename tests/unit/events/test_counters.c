@@ -24,10 +24,12 @@ static void set_counts(struct scripted_kernel *scripted, const struct count *cou
     vec_for_each (event, &scripted->events) {
         if ((*event)->fd < 0)
             continue;
-        assert_true(next < count && (*event)->leader->is_enabled);
-        (*event)->count = counts[next].value;
-        (*event)->time_enabled = counts[next].enabled_ns;
-        (*event)->time_running = counts[next++].running_ns;
+        if (next++ >= count)
+            continue;
+        assert_true((*event)->leader->is_enabled);
+        (*event)->count = counts[next - 1].value;
+        (*event)->time_enabled = counts[next - 1].enabled_ns;
+        (*event)->time_running = counts[next - 1].running_ns;
     }
     assert_int_equal(next, count);
 }
