@@ -48,6 +48,7 @@ struct side {
 static int load(struct side *side, const char *path, const struct view_request *request)
 {
     struct profile_options options = view_request_profile_options(request);
+    options.no_lines = true;
     int status = batch_open_file(&side->batch, path, &options);
     if (status || (status = batch_run(&side->batch, NULL, NULL)))
         return status;

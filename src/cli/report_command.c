@@ -171,6 +171,7 @@ static int print_result(const struct report_settings *settings, struct batch *ba
 static int print_report(const struct report_settings *settings)
 {
     struct profile_options options = view_request_profile_options(&settings->view);
+    options.no_lines = true;
     if (settings->shows_stats || settings->dumps || settings->shows_only_header)
         options.no_inline = true;
     else if (!settings->hides_branches)

@@ -126,6 +126,7 @@ static int print_script(struct script_settings *settings)
 {
     struct batch batch = {0};
     struct profile_options options = view_request_profile_options(&settings->view);
+    options.no_lines = !(script_fields_named(&settings->script.fields) & FIELD_SRCLINE);
     options.details = DETAIL_PAYLOADS;
     settings->script.no_inline = settings->view.no_inline;
     settings->script.is_inverted = settings->view.invert;

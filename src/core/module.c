@@ -95,6 +95,10 @@ static bool is_acceptable(struct search *search, const struct binary *binary, bo
     if (search->origin->is_live)
         return !wanted->inode || is_same_inode(wanted, binary_identity(binary)) ||
                reject(search, REJECTED_OTHER_FILE);
+    /* A file that is overwritten in place keeps its inode. */
+    time_t written = search->origin->written;
+    if (!is_from_symfs && written && binary_modified(binary) > written)
+        return reject(search, REJECTED_OTHER_FILE);
     if (is_from_symfs || !wanted->inode)
         return is_plausible(search, binary, is_from_symfs);
     /* A file that is built again often gets its old inode number back. */
@@ -205,7 +209,7 @@ static char *describe_rejection(const struct search *search)
                                                   : "absent",
                          build_id_format(&search->module->identity.build_id).text, hint);
     case REJECTED_OTHER_FILE:
-        return xasprintf("%s is not the file that ran (no build id, and its inode or layout "
+        return xasprintf("%s is not the file that ran (no build id, and its inode, time or layout "
                          "differs): %s",
                          path, hint);
     case REJECTED_UNPROVED:
@@ -231,7 +235,7 @@ static void open_file(struct module *module, const struct origin *origin, struct
     else
         module->open_problem = describe_rejection(&search);
     if (!module->binary && search.rejection >= REJECTED_OTHER_FILE && !module->has_recorded_names)
-        notices_add(notices, "no names: %s", module->open_problem);
+        notices_add(notices, "no names for %s: %s", module->name, module->open_problem);
 }
 
 static struct binary *find_vdso(const struct module *module, const struct origin *origin)

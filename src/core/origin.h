@@ -24,6 +24,8 @@ struct origin {
     bool is_stream;     /* samples keep arriving as they are taken, live or through a pipe */
     bool lacks_times;   /* folded stacks, or script text without times */
     bool lacks_threads; /* folded stacks: the first frame is simply the root */
+    bool carries_names; /* a recording of ptop's own */
+    time_t written;     /* when the recording's file last changed; 0 if unknown */
     const char *title;  /* "nginx 4211", or a file's name */
     const char *symfs;  /* NULL, or the directory that stands for / when looking for binaries */
     enum arch arch;

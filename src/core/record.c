@@ -209,7 +209,7 @@ static void decode_identity(struct cursor *cursor, uint16_t misc, struct file_id
         identity->device_major = cursor_u32(cursor);
         identity->device_minor = cursor_u32(cursor);
         identity->inode = cursor_u64(cursor);
-        cursor_u64(cursor);
+        identity->inode_generation = (uint32_t)cursor_u64(cursor);
     }
 }
 

@@ -4,6 +4,7 @@
 #include "base/error.h"
 
 #include <stdint.h>
+#include <time.h>
 #include <sys/types.h>
 
 struct byte_stream;
@@ -13,6 +14,9 @@ void byte_stream_close(struct byte_stream *stream);
 
 /* The path, or "standard input". */
 const char *byte_stream_name(const struct byte_stream *stream);
+
+/* When the file last changed. 0 for a pipe. */
+time_t byte_stream_modified(const struct byte_stream *stream);
 
 /* Looks ahead without consuming. Gives fewer bytes than wanted only at the end. */
 const uint8_t *byte_stream_peek(struct byte_stream *stream, size_t wanted, size_t *got);

@@ -1,8 +1,12 @@
 """Names from symbol tables, checked against binutils, and the rules for trusting a file."""
+import array
+import contextlib
+import fcntl
 import os
 import re
 import resource
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -10,6 +14,7 @@ import pytest
 from harness import PROGRAMS, Folded, ptop, run
 from harness.addresses import AddressRecording, build_id, functions, recording_of
 
+FS_IOC_GETVERSION = 0x80087601
 X86 = os.uname().machine == "x86_64"
 only_x86 = pytest.mark.skipif(not X86, reason="needs x86-64")
 
@@ -141,6 +146,26 @@ def test_without_a_build_id_the_inode_decides(compile_program):
     os.replace(shutil.copy(binary, "new"), binary)
     assert recording.names() == ["[app]"]
     assert "is not the file that ran" in recording.messages
+
+
+def test_without_a_build_id_a_file_newer_than_the_recording_is_refused(compile_program):
+    binary = shutil.copy(compile_program("named.c", "-Wl,--build-id=none"), "app")
+    os.utime(binary, (time.time() + 3600,) * 2)
+    assert recording_of(binary, functions(binary)["main"][:1]).names() == ["[app]"]
+
+
+def test_without_a_build_id_a_reused_inode_is_refused(compile_program):
+    binary = shutil.copy(compile_program("named.c", "-Wl,--build-id=none"), "app")
+    generation = array.array("I", [0, 0])
+    with open(binary) as file, contextlib.suppress(OSError):
+        fcntl.ioctl(file, FS_IOC_GETVERSION, generation)
+    if not generation[0]:
+        pytest.skip("this file system has no inode generations")
+    status = os.stat(binary)
+    inode = os.major(status.st_dev), os.minor(status.st_dev), status.st_ino
+    main = functions(binary)["main"][:1]
+    assert recording_of(binary, main, identity=(*inode, generation[0])).names() == ["main"]
+    assert recording_of(binary, main, identity=(*inode, generation[0] ^ 1)).names() == ["[app]"]
 
 
 @pytest.mark.parametrize("system, name", [

@@ -60,13 +60,13 @@ class AddressRecording:
             misc |= MMAP_BUILD_ID
             packed = struct.pack("<I20s", len(identity), identity)
         else:
-            packed = struct.pack("<IIQQ", *identity, 0)
+            packed = struct.pack("<IIQQ", *(*identity, 0)[:4])
         self.data.append(_record(10, misc, struct.pack("<iiQQQ", pid, pid, start, size, offset)
                                  + packed + struct.pack("<II", 5, 2) + os.fsencode(path) + b"\0"))
         return self
 
     def map(self, binary, path=None, identity=None):
-        """The identity is a build id or (major, minor, inode), by default the binary's own."""
+        """The identity is a build id or (major, minor, inode[, generation]), else the binary's."""
         offset, address, size = code_segment(binary)
         status = os.stat(binary)
         identity = identity or build_id(binary) or (

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/worker.h"
 #include "core/naming/machine.h"
 #include "symbols/kallsyms.h"
 
@@ -14,6 +15,11 @@ struct kernel_namer {
     const struct origin *origin;
     struct notices *notices;
     const char *kallsyms_path;
+    /* A read that was begun before the first question. */
+    bool is_reading_ahead;
+    pthread_t reader;
+    struct error read_error;
+
     uint64_t read_time;        /* 0 before the first attempt */
     struct kallsyms *kallsyms; /* NULL if there is a problem */
     char *problem;
@@ -31,10 +37,33 @@ struct kernel_namer *kernel_namer_new(const struct origin *origin, struct notice
     return namer;
 }
 
+static void *read_ahead(void *argument)
+{
+    struct kernel_namer *namer = argument;
+    return kallsyms_read(namer->kallsyms_path, &namer->read_error);
+}
+
+void kernel_namer_read_ahead(struct kernel_namer *namer)
+{
+    if (!namer->origin->carries_names && machine_runs_same_kernel(namer->origin))
+        namer->is_reading_ahead =
+            worker_start(&namer->reader, "ptop-kallsyms", read_ahead, namer, NULL);
+}
+
+static struct kallsyms *finish_reading_ahead(struct kernel_namer *namer)
+{
+    void *kallsyms;
+    pthread_join(namer->reader, &kallsyms);
+    namer->is_reading_ahead = false;
+    return kallsyms;
+}
+
 void kernel_namer_free(struct kernel_namer *namer)
 {
     if (!namer)
         return;
+    if (namer->is_reading_ahead)
+        kallsyms_free(finish_reading_ahead(namer));
     kallsyms_free(namer->kallsyms);
     free(namer->problem);
     free(namer);
@@ -67,10 +96,10 @@ static bool relocate(struct kernel_namer *namer, const struct kallsyms *kallsyms
 /* Gives NULL, or the problem as malloc'd text. */
 static char *read_symbols(struct kernel_namer *namer, const char *path, bool is_running)
 {
-    struct error error;
-    struct kallsyms *kallsyms = kallsyms_read(path, &error);
+    struct kallsyms *kallsyms = namer->is_reading_ahead ? finish_reading_ahead(namer)
+                                                        : kallsyms_read(path, &namer->read_error);
     if (!kallsyms)
-        return xasprintf("the kernel has no names (%s): run ptop as root", error.text);
+        return xasprintf("the kernel has no names (%s): run ptop as root", namer->read_error.text);
     const char *problem = NULL;
     if (kallsyms_hides_addresses(kallsyms))
         problem = "the kernel's addresses read as zeros in /proc/kallsyms: run ptop as root, or "
@@ -102,7 +131,7 @@ static void load(struct kernel_namer *namer)
             origin->kernel_release ? origin->kernel_release : "of unknown release",
             origin->kernel_build_id.size ? ", its build id differs" : "");
     if (namer->problem)
-        notices_add(namer->notices, "no names: %s", namer->problem);
+        notices_add(namer->notices, "no kernel names: %s", namer->problem);
     free(cached);
 }
 

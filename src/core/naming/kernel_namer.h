@@ -5,10 +5,12 @@
 
 struct kernel_namer;
 
-/* Reads nothing until the first question. */
 struct kernel_namer *kernel_namer_new(const struct origin *origin, struct notices *notices,
                                       const char *kallsyms_path);
 void kernel_namer_free(struct kernel_namer *namer);
+
+/* Starts the slow read of kallsyms on a thread, where otherwise the first question would. */
+void kernel_namer_read_ahead(struct kernel_namer *namer);
 
 /* Always answers, with a stand-in if need be. */
 struct naming kernel_namer_answer(struct kernel_namer *namer, const struct question *question,

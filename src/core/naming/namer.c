@@ -98,6 +98,16 @@ static void name_new_locations(void *argument)
     profile_unlock(profile);
 }
 
+static bool samples_the_kernel(struct profile *profile)
+{
+    bool is_sampled = false;
+    profile_lock(profile);
+    vec_for_each (event, &profile->events)
+        is_sampled |= event->attr.sample_type && !event->attr.exclude_kernel;
+    profile_unlock(profile);
+    return is_sampled;
+}
+
 struct namer *namer_start(struct profile *profile, int changed, struct error *error)
 {
     struct namer *namer = xcalloc(1, sizeof *namer);
@@ -105,6 +115,8 @@ struct namer *namer_start(struct profile *profile, int changed, struct error *er
     namer->errand = (struct errand){name_new_locations, namer, changed};
     namer->files = file_namer_new(profile);
     namer->kernel = kernel_namer_new(&profile->origin, profile->notices, KALLSYMS_PATH);
+    if (samples_the_kernel(profile))
+        kernel_namer_read_ahead(namer->kernel);
     namer->refiner = refiner_start(profile, changed, error);
     if (namer->refiner && errand_start(&namer->errand, "ptop-names", error))
         return namer;

@@ -296,6 +296,7 @@ static void prepare(struct source *source, struct pipeline *pipeline)
     container_progress(container, &done, &total);
     profile_lock(profile);
     profile->origin.title = profile_intern(profile, byte_stream_name(container->stream));
+    profile->origin.written = byte_stream_modified(container->stream);
     profile->origin.is_stream = container->is_pipe && !total;
     profile_unlock(profile);
 
@@ -303,6 +304,7 @@ static void prepare(struct source *source, struct pipeline *pipeline)
     /* The first records of a pipe, and of ptop's own files, are part of the description. */
     while (!reader->has_ended && !reader->has_seen_kernel_record && !reader->has_seen_round)
         read_next(reader);
+    profile->origin.carries_names = reader->private != NULL;
 }
 
 static void check_ending(struct reader *reader)
