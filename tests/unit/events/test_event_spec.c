@@ -1,5 +1,4 @@
 #include "base/alloc.h"
-#include "base/arch.h"
 #include "hw/events/event_spec.h"
 #include "hw/events/vendor_events.h"
 #include "support/scripted_pmus.h"
@@ -60,7 +59,10 @@ static void names_become_attributes(void **state)
 
 static void vendor_names_become_raw_codes(void **state)
 {
-    if (vendor_events_missing() || ARCH_HOST != ARCH_X86_64)
+#ifndef __x86_64__
+    skip(); /* libpfm4 has only its own architecture's names */
+#endif
+    if (vendor_events_missing())
         skip();
     assert_int_equal(attr_of(*state, "br_misp_retired.conditional").config & 0xffff, 0x01c5);
     struct perf_event_attr attr = attr_of(*state, "BR_MISP_RETIRED:CONDITIONAL:c=2:u");
