@@ -8,6 +8,7 @@
 #include "ui/screen.h"
 #include "ui/term/terminal.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 /* 24 MB of samples: 17 minutes of one busy CPU at the default rate. */
@@ -90,9 +91,10 @@ static bool may_profile(void *context, pid_t pid)
     };
     int fd =
         kernel->open_event(kernel, &attr, pid ? pid : -1, pid ? -1 : 0, -1, PERF_FLAG_FD_CLOEXEC);
-    if (fd >= 0)
-        kernel->close(kernel, fd);
-    return fd >= 0;
+    if (fd < 0)
+        return errno == ESRCH; /* its main thread has exited, which is no refusal */
+    kernel->close(kernel, fd);
+    return true;
 }
 
 static bool select_samples(void *context, struct profile *profile, struct view_options *options,

@@ -14,7 +14,7 @@ struct app;
 
 /* A key and its action. The help and the footer are made from these. */
 struct binding {
-    int codes[3];
+    int codes[4];
     const char *label; /* how the keys are written */
     const char *hint;  /* a word for the footer, or NULL */
     const char *help;

@@ -126,11 +126,11 @@ static void draw(struct loop *loop)
 }
 
 /* Quick at first, for the first rows; later slow enough that refreshing stays a small cost. */
-static uint64_t refresh_interval(const struct app *app, uint64_t cost)
+static uint64_t refresh_interval(const struct app *app, bool is_first, uint64_t cost)
 {
     const struct browser *browser = app->browser;
     if (!browser)
-        return 2 * app->settings.refresh;
+        return is_first ? 200 * NS_PER_MS : 2 * app->settings.refresh;
     uint64_t age = clock_now() - browser->started_at;
     uint64_t early = MAX(20 * NS_PER_MS, age / 3);
     if (!browser_is_live(browser))
@@ -153,8 +153,8 @@ static bool refresh(struct loop *loop, struct error *error)
         header_poll(app);
     }
     draw(loop);
-    loop->refresh_at =
-        clock_now() + refresh_interval(app, clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_before);
+    uint64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_before;
+    loop->refresh_at = clock_now() + refresh_interval(app, !loop->refresh_at, cost);
     return true;
 }
 

@@ -194,6 +194,8 @@ def test_a_range_of_the_timeline_is_followed_and_compared(timed):
     timed.press("Home", "Enter", "NPage", "NPage", "Enter")
     timed.wait_for(r"time 0\.0 to [23]\.\d s")
     assert list(exported(timed)) == [("pool-1", "main", "early")]
+    timed.press("w", "Enter")
+    assert 200 < int(timed.wait_for(r"Saved (\d+) samples")[1]) < 400
     timed.press("b")
     timed.wait_for("against the baseline")
     timed.drag((74, 10), (88, 10))
@@ -205,7 +207,7 @@ def test_a_range_of_the_timeline_is_followed_and_compared(timed):
 
 def test_view_options_apply(timed):
     with ptop_screen("--time", "50%,100%", "--ignore", "vfs_.*", "app.txt") as screen:
-        screen.wait_for(r"ignore vfs_\.\* +80\.0% of all(?s:.*)75\.0% .* memcpy")
+        screen.wait_for(r"ignore vfs_\.\* › time 4\.995 to .* +80\.0% of all(?s:.*)75\.0% .* memcpy")
     with ptop_screen("--event", "absent", "app.txt") as screen:
         assert screen.exit_status() != 0
         assert "absent" in screen.text()

@@ -60,6 +60,15 @@ def test_freeze_zero_window_modes_and_saving(split, spawn):
     assert target.poll() is None
 
 
+def test_wall_time_shows_where_a_program_sleeps():
+    with ptop_screen("--", "sh", "-c", "while sleep 0.05; do :; done") as screen:
+        screen.wait_for("live")
+        screen.press("W")
+        screen.wait_for(r"  wall (?s:.*)\[blocked\]")
+        screen.press("W")
+        screen.wait_for_no("  wall ")
+
+
 def test_threads_show_counters_or_the_reason(compile_program):
     with ptop_screen("--", compile_program("demo.c", "-lm"), size=(140, 30)) as screen:
         screen.wait_for("trace_fractal")

@@ -218,6 +218,8 @@ static void draw_state(const struct app *app, struct pen pen)
                   app->header->exit_status);
     else if (browser->profile->origin.is_stream)
         pen_right(&pen, ROLE_MUTED, "ended");
+    if (browser->is_inverted && pen_room(&pen) > (int)strlen("inverted  "))
+        pen_right(&pen, ROLE_ACCENT, "inverted  ");
 }
 
 static void draw_tabs(struct app *app, struct pen pen)

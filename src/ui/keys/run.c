@@ -33,14 +33,13 @@ static void next_call_graph(struct app *app, void *state)
     app_unlock(app);
     struct buffer skipped = {0};
     enum call_graph mode = current;
-    for (int tries = 0; tries < MODES; tries++) {
+    for (unsigned step = 1; step <= MODES && mode == current; step++) {
+        enum call_graph next = (current == CALL_GRAPH_NONE ? step - 1 : current + step) % MODES;
         struct error error;
-        mode = mode + 1 < MODES ? mode + 1 : 0;
-        if (mode == current || source->steering->set_call_graph(source, mode, &error))
-            break;
-        buffer_printf(&skipped, "\nSkipped %s: %s", call_graph_name(mode), error.text);
-        if (tries == MODES - 1)
-            mode = current;
+        if (next == current || source->steering->set_call_graph(source, next, &error))
+            mode = next;
+        else
+            buffer_printf(&skipped, "\nSkipped %s: %s", call_graph_name(next), error.text);
     }
     app_say(app, skipped.size ? ROLE_WARNING : ROLE_TEXT, "Call graphs: %s%s",
             call_graph_name(mode), buffer_text(&skipped));

@@ -100,7 +100,7 @@ bool browser_sync(struct browser *browser, struct error *error)
     }
     struct view_options options = {
         .event = chosen_event(browser),
-        .span = browser->selected.span,
+
         .shape.no_inline = browser->hides_inlined,
         .inverted = browser->is_inverted,
     };
@@ -153,8 +153,9 @@ static bool consult_selector(struct browser *browser, struct error *error)
     bool is_selected =
         browser->selector.select(browser->selector.context, browser->profile, &options, error);
     if (is_selected) {
-        browser->is_stale |= options.span.start != browser->selected.span.start ||
-                             options.span.end != browser->selected.span.end;
+        if (options.span.start != browser->selected.span.start ||
+            options.span.end != browser->selected.span.end)
+            browser_choose_range(browser, options.span, 3);
         browser->selected = options;
     }
     if (is_last)
@@ -203,6 +204,24 @@ void browser_push(struct browser *browser, struct step step)
 {
     steps_push(&browser->steps, step);
     browser_changed(browser);
+}
+
+double browser_seconds(const struct browser *browser, uint64_t time)
+{
+    return (double)(time - MIN(time, browser->profile->first_time)) / (double)NS_PER_SECOND;
+}
+
+void browser_choose_range(struct browser *browser, struct view_span span, int decimals)
+{
+    char name[80];
+    int length =
+        snprintf(name, sizeof name, "%.*f to ", decimals, browser_seconds(browser, span.start));
+    if (span.end)
+        snprintf(name + length, sizeof name - length, "%.*f s", decimals,
+                 browser_seconds(browser, span.end));
+    else
+        snprintf(name + length, sizeof name - length, "the end");
+    browser_push(browser, (struct step){STEP_RANGE, name, .span = span});
 }
 
 void browser_choose_event(struct browser *browser, event_id event)

@@ -60,6 +60,7 @@ void browser_changed(struct browser *browser);
 bool browser_sync(struct browser *browser, struct error *error);
 
 void browser_push(struct browser *browser, struct step step);
+void browser_choose_range(struct browser *browser, struct view_span span, int decimals);
 void browser_choose_event(struct browser *browser, event_id event);
 void browser_take_baseline(struct browser *browser);
 void browser_zero(struct browser *browser);
@@ -88,6 +89,9 @@ double browser_share(const struct browser *browser, struct tally tally);
 
 /* How a share differs from the baseline's. */
 struct change browser_change(const struct browser *browser, struct tally now, struct tally before);
+
+/* A sample's time as people read it: since the first sample. */
+double browser_seconds(const struct browser *browser, uint64_t time);
 
 /* The times whose samples can still be looked at, the end excluded. False if there are none. */
 bool browser_times(const struct browser *browser, uint64_t *start, uint64_t *end);

@@ -33,8 +33,8 @@ void steps_push(struct steps *steps, struct step step)
 {
     if (step.kind > STEP_ZOOM)
         steps_remove(steps, STEP_ZOOM);
-    bool piles_up = step.kind == STEP_ZOOM || step.kind == STEP_CENTRE || step.kind == STEP_RANGE ||
-                    step.kind >= STEP_HIDE_FUNCTION;
+    bool piles_up =
+        step.kind == STEP_ZOOM || step.kind == STEP_CENTRE || step.kind >= STEP_HIDE_FUNCTION;
     if (!piles_up)
         steps_remove(steps, step.kind);
     step.text = arena_strdup(&steps->arena, step.text ? step.text : "");

@@ -43,10 +43,10 @@ static void add_to(struct thread_row *sum, const struct thread_row *row)
 static struct thread_row *row_for(struct thread_rows *rows, struct u64_map *places, uint64_t key)
 {
     uint64_t *place = u64_map_insert(places, key);
-    if (!*place) {
-        vec_push(&rows->rows, (struct thread_row){key});
-        *place = rows->rows.count;
-    }
+    if (!*place)
+        *place = rows->rows.count + 1;
+    vec_extend(&rows->rows, *place, 0);
+    rows->rows.items[*place - 1].key = key;
     return &rows->rows.items[*place - 1];
 }
 

@@ -59,6 +59,12 @@ static void scroll_to(struct flame *flame, uint32_t depth)
         flame->base = depth - rows + 1;
 }
 
+static const char *name_of(const struct browser *browser, const struct flame_box *box)
+{
+    return box->row.function == NO_ID ? "all"
+                                      : profile_function(browser->profile, box->row.function)->name;
+}
+
 static struct change change_of_box(const struct browser *browser, const struct flame_box *box)
 {
     return browser_change(browser, box->row.figures.total, box->row.figures.baseline_total);
@@ -80,7 +86,7 @@ static enum role role_of(const struct browser *browser, const struct flame_box *
 static void draw_label(const struct browser *browser, const struct flame_box *box, struct pen pen)
 {
     if (box->row.function == NO_ID) {
-        pen_text(&pen, ROLE_TEXT, "all");
+        pen_text(&pen, ROLE_TEXT, name_of(browser, box));
         return;
     }
     const struct function *function = profile_function(browser->profile, box->row.function);
@@ -150,11 +156,7 @@ static void draw_status(const struct app *app, const struct flame_box *box, stru
     const struct browser *browser = app->browser;
     draw_figures(browser, box, pen_at(&app->palette, rect_take_bottom(&area, area.height > 1), 0));
     struct buffer name = {0};
-    fit_name(&name,
-             box->row.function == NO_ID
-                 ? "all"
-                 : profile_function(browser->profile, box->row.function)->name,
-             (area.width - 2) * area.height);
+    fit_name(&name, name_of(browser, box), (area.width - 2) * area.height);
     const char *rest = buffer_text(&name);
     for (int row = 0; row < area.height; row++) {
         struct pen pen = pen_at(&app->palette, area, row);
@@ -166,18 +168,14 @@ static void draw_status(const struct app *app, const struct flame_box *box, stru
     buffer_free(&name);
 }
 
+/* For the longest name in the graph, so that the graph stays still as the selection moves. */
 static int status_height(const struct app *app, const struct flame *flame, struct rect area)
 {
-    int longest = 0;
+    enum { LONGEST_COUNTED = 4096 };
+    int longest = 1;
     vec_for_each (box, &flame->layout.boxes)
-        if (box->row.function != NO_ID && longest < area.width)
-            longest =
-                MAX(longest,
-                    (int)strnlen(profile_function(app->browser->profile, box->row.function)->name,
-                                 999));
-    return area.height < 8                                  ? area.height / 4
-           : area.height >= 16 && longest >= area.width - 1 ? 3
-                                                            : 2;
+        longest = MAX(longest, (int)strnlen(name_of(app->browser, box), LONGEST_COUNTED));
+    return MIN(2 + (longest - 1) / MAX(1, area.width - 2), area.height / 4);
 }
 
 static void draw(struct app *app, void *state, struct rect area)
@@ -277,10 +275,8 @@ static void zoom(struct app *app, void *state)
     for (const struct flame_box *box = selected; box->depth;
          box = &flame->layout.boxes.items[box->parent])
         path[box->depth - 1] = box->row.function;
-    browser_push(browser,
-                 (struct step){STEP_ZOOM,
-                               profile_function(browser->profile, selected->row.function)->name,
-                               .path = path, .path_length = selected->depth});
+    browser_push(browser, (struct step){STEP_ZOOM, name_of(browser, selected), .path = path,
+                                        .path_length = selected->depth});
     free(path);
 }
 

@@ -42,12 +42,24 @@ static void add_pane_bindings(struct page *page, const struct pane_type *type)
     add_bindings(page, title, type->bindings);
 }
 
+static void add_tabs(struct page *page, const struct app *app)
+{
+    struct buffer tabs = {0};
+    for (const struct pane_type *const *type = pane_types; *type; type++)
+        if ((*type)->key && app_offers(app, *type))
+            buffer_printf(&tabs, "%s%c %s", tabs.size ? ", " : "", (*type)->key, (*type)->title);
+    if (tabs.size)
+        page_add(page, ROLE_TEXT, "digits", tabs.data);
+    buffer_free(&tabs);
+}
+
 static void rebuild_help(struct app *app, void *state)
 {
     struct page *page = state;
     page_restart(page, app->body.width, 14);
     add_pane_bindings(page, app->behind->type);
     add_bindings(page, "Everywhere", general_bindings);
+    add_tabs(page, app);
     if (!app->browser)
         return;
     for (const struct key_group *group = profile_key_groups; group->title; group++)

@@ -28,6 +28,7 @@ struct picker {
     VEC(struct candidate) rows;
     struct u64_map permissions; /* by pid; asked only for rows on screen */
     struct buffer search;
+    unsigned scans;
 };
 
 static void free_picker(void *state)
@@ -41,7 +42,11 @@ static void free_picker(void *state)
 
 static bool scan(struct app *app, void *state)
 {
-    candidates_scan(&((struct picker *)state)->candidates);
+    struct picker *picker = state;
+    /* The first scan knows only lifelong averages, so the second picks the busiest anew. */
+    if (++picker->scans == 2 && !app->last_input_at)
+        picker->table.list.has_key = false;
+    candidates_scan(&picker->candidates);
     return true;
 }
 
@@ -102,6 +107,8 @@ static void rebuild(struct app *app, void *state)
                 &picker->table);
     place_rows(picker);
     list_adopt(list, &picker->rows);
+    const struct candidate *selected = list_selected(list);
+    list->has_key &= selected && selected->key == list->key;
     /* The cursor starts on the busiest process, and stays with it so that Enter is no gamble. */
     for (size_t row = 0; !list->has_key && row < picker->rows.count; row++)
         if (picker->rows.items[row].kind == CANDIDATE_PROCESS)

@@ -7,7 +7,6 @@
 #include "ui/widgets/figures.h"
 
 #include <math.h>
-#include <stdio.h>
 
 enum { MOST_FUNCTIONS = 12 };
 
@@ -146,11 +145,6 @@ static void draw_cells(const struct app *app, const struct timeline *timeline, s
     }
 }
 
-static double seconds_into(const struct browser *browser, uint64_t time)
-{
-    return (double)(time - MIN(time, browser->profile->first_time)) / (double)NS_PER_SECOND;
-}
-
 static int decimals_for(const struct activity *activity)
 {
     return MAX(1, MIN(6, (int)ceil(-log10((double)activity->slot / (double)NS_PER_SECOND))));
@@ -171,7 +165,7 @@ static void draw_overview(const struct app *app, const struct timeline *timeline
             pen_text(&label, ROLE_STRONG, " All threads");
         else if (row == 1)
             pen_printf(&label, ROLE_MUTED, " at %.*f s", decimals_for(activity),
-                       seconds_into(app->browser, activity->start + slot * activity->slot));
+                       browser_seconds(app->browser, activity->start + slot * activity->slot));
         else if (row == 2 && browser_shows_cpu_time(app->browser))
             pen_printf(&label, ROLE_MUTED, " %.0f%% of a CPU",
                        percent_of(cells[slot], activity->slot));
@@ -203,7 +197,7 @@ static void draw_axis(const struct app *app, const struct timeline *timeline, st
         struct pen time = pen_take(&times, slot % TICK_CELLS ? 0 : TICK_CELLS);
         if (pen_room(&time) >= TICK_CELLS - 3)
             pen_printf(&time, ROLE_MUTED, "%.*fs", MAX(1, decimals_for(activity) - 1),
-                       seconds_into(app->browser, activity->start + slot * activity->slot));
+                       browser_seconds(app->browser, activity->start + slot * activity->slot));
     }
 }
 
@@ -278,13 +272,7 @@ static void mark_or_apply(struct app *app, void *state)
         app_say(app, ROLE_TEXT, "Move to the other end of the range and press Enter. Esc cancels.");
         return;
     }
-    struct view_span span = marked_span(timeline);
-    int decimals = decimals_for(&timeline->activity);
-    char name[80];
-    snprintf(name, sizeof name, "%.*f to %.*f s", decimals, seconds_into(app->browser, span.start),
-             decimals, seconds_into(app->browser, span.end));
-    steps_remove(&app->browser->steps, STEP_RANGE);
-    browser_push(app->browser, (struct step){STEP_RANGE, name, .span = span});
+    browser_choose_range(app->browser, marked_span(timeline), decimals_for(&timeline->activity));
 }
 
 static void move_cursor(struct app *app, struct timeline *timeline, int64_t slots)

@@ -134,7 +134,7 @@ static void draw_other_side(struct tree *tree, struct rect *area)
 {
     const struct browser *browser = tree->app->browser;
     function_id centre = view_options(browser->view)->shape.centre_function;
-    int height = MIN(area->height / 3, 1 + MAX(3, (int)MIN(tree->other_side.rows.count, 99)));
+    int height = MIN(area->height / 3, 8);
     neighbours_draw(&tree->other_side, tree->app, browser->uncentred, centre,
                     tree->is_inverted ? NEIGHBOURS_CALLEES : NEIGHBOURS_CALLERS,
                     (tree->is_inverted ? rect_take_bottom : rect_take_top)(area, height));

@@ -4,7 +4,17 @@
 
 #include <limits.h>
 
-enum { BLACK = 0, RED = 1, GREEN = 2, BLUE = 4, WHITE = 7, FIRST_CUBE = 16, FIRST_GREY = 232 };
+enum {
+    BLACK = 0,
+    RED = 1,
+    GREEN = 2,
+    YELLOW = 3,
+    BLUE = 4,
+    CYAN = 6,
+    WHITE = 7,
+    FIRST_CUBE = 16,
+    FIRST_GREY = 232
+};
 
 struct rgb {
     int red, green, blue;
@@ -76,8 +86,18 @@ static bool was_grey(int original, int fitted)
     return original >= FIRST_CUBE && (fitted == BLACK || fitted == WHITE);
 }
 
+/* Of the basic colours, blue is lost on black, and white and yellow on what is light. */
+static int legible(struct style style, bool is_on_white)
+{
+    if (style.background >= 0)
+        return style.background == BLUE || style.background == RED ? WHITE : BLACK;
+    if (is_on_white)
+        return style.foreground == YELLOW ? RED : style.foreground;
+    return style.foreground == BLUE ? CYAN : style.foreground;
+}
+
 /* Shades of grey would vanish into the background, so attributes stand in for them. */
-static struct style fit_to_8(struct style style, enum role role)
+static struct style fit_to_8(struct style style, enum role role, bool is_on_white)
 {
     struct style fitted = {nearest_of_8(style.foreground), nearest_of_8(style.background),
                            style.attributes};
@@ -90,15 +110,18 @@ static struct style fit_to_8(struct style style, enum role role)
         fitted.foreground = COLOUR_INHERIT;
         fitted.attributes |= role == ROLE_MUTED || role == ROLE_RULE ? STYLE_DIM : 0;
     }
+    if (style.foreground >= FIRST_CUBE)
+        fitted.foreground = legible(fitted, is_on_white);
     return fitted;
 }
 
 void colours_fit(struct theme *theme, int count)
 {
+    bool is_on_white = nearest_of_8(theme->styles[ROLE_TEXT].background) == WHITE;
     int (*fit)(int) = count >= COLOUR_RGB ? direct : nearest_of_256;
     for (enum role role = 0; role < ROLE_COUNT; role++) {
         struct style *style = &theme->styles[role];
-        *style = count < 256 ? fit_to_8(*style, role)
+        *style = count < 256 ? fit_to_8(*style, role, is_on_white)
                              : (struct style){fit(style->foreground), fit(style->background),
                                               style->attributes};
     }

@@ -25,8 +25,8 @@ void draw_change(struct pen *pen, struct change change);
 void draw_change_bar(struct pen *pen, struct change change, double largest);
 
 /* Its name, shortened to fit, with the filter's match and a mark if it is inlined. */
-void draw_function(struct pen *pen, const struct browser *browser, function_id function);
-void draw_object(struct pen *pen, const struct browser *browser, function_id function);
+void draw_function(struct pen *pen, const struct browser *browser, function_id id);
+void draw_object(struct pen *pen, const struct browser *browser, function_id id);
 
 /* A rule with a title and, if not NULL, a name in it. */
 void draw_rule(struct pen pen, const char *title, const char *name);
