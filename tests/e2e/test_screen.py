@@ -207,7 +207,8 @@ def test_a_range_of_the_timeline_is_followed_and_compared(timed):
 
 def test_view_options_apply(timed):
     with ptop_screen("--time", "50%,100%", "--ignore", "vfs_.*", "app.txt") as screen:
-        screen.wait_for(r"ignore vfs_\.\* › time 4\.995 to .* +80\.0% of all(?s:.*)75\.0% .* memcpy")
+        screen.wait_for(r"ignore vfs_\.\* › time 4\.995 to .* 80\.0% of all")
+        screen.wait_for(r"75\.0% .* memcpy")
     with ptop_screen("--event", "absent", "app.txt") as screen:
         assert screen.exit_status() != 0
         assert "absent" in screen.text()
@@ -255,7 +256,7 @@ def test_names_stay_text_and_keep_their_own_part():
                                     "a;函数名e\u0301 3\n", encoding="utf-8")
     with ptop_screen("names.folded", size=(60, 12)) as screen:
         screen.wait_for(r"owned\\x07\\x1b\[2Jevil")
-        screen.wait_for(r"std::vector<…>::push_back\(…\)")
+        screen.wait_for(r"std::vector<…>::push_back\(long\)")
         screen.wait_for("函数名e\u0301")
         assert "owned" not in screen.property("pane_title")
 

@@ -21,7 +21,7 @@ def samples(screen):
 
 
 def test_a_launched_program_stays_for_browsing(split):
-    with ptop_screen("-F", "2000", split, "1.5") as screen:
+    with ptop_screen("-F", "4000", split, "1.5") as screen:
         screen.wait_for("exited, status 0", timeout=90)
         for name, share in (("sixty", 60), ("thirty", 30), ("ten", 10)):
             shown = float(screen.wait_for(rf"([\d.]+)% .* {name} ")[1])

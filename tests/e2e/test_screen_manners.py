@@ -150,7 +150,7 @@ def test_user_themes_and_settings():
     write_config("config", "# mine\ntheme = mine\npane = tree\n")
     write_config("themes/mine.theme", "base = light\nselection = 16 on #ff00ff\n")
     with ptop_screen("app.folded") as screen:
-        screen.wait_for("Callers to callees")
+        screen.wait_for(r"Callers to callees(?s:.*)sixty")
         assert "48;5;201m" in screen.text(colours=True) and "48;5;231m" in screen.text(colours=True)
 
 
