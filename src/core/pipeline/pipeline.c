@@ -422,6 +422,7 @@ void pipeline_flush(struct pipeline *pipeline, uint64_t time)
         pipeline->profile->horizon = MAX(pipeline->profile->horizon, time);
         profile_unlock(pipeline->profile);
     }
+    stack_builder_catch_up(pipeline->builder, time);
 }
 
 void pipeline_end_round(struct pipeline *pipeline)

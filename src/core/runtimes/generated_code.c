@@ -2,19 +2,20 @@
 
 #include "base/alloc.h"
 #include "base/number.h"
+#include "core/runtimes/code_copies.h"
 
 /* Offsets below this are numbers of distinct names. */
 #define FIRST_RANGE_OFFSET (UINT64_C(1) << 32)
 
 /* A program can recompile for ever, and locations are never dropped. */
-enum { RANGE_LIMIT = 1 << 18, RANGE_FRAME_LIMIT = 1 << 19 };
+enum { RANGE_LIMIT = 1 << 18, RANGE_FRAME_LIMIT = 1 << 19, COPIED_BYTES_LIMIT = 32 << 20 };
 
 struct generated_code {
     struct profile *profile;
     struct id_index by_names; /* of locations */
     VEC(struct named_frame) interned;
     uint64_t next_range_offset;
-    size_t range_count, range_frame_count;
+    size_t range_count, range_frame_count, copied_bytes;
 };
 
 struct generated_code *generated_code_new(struct profile *profile)
@@ -116,6 +117,17 @@ uint64_t generated_code_add_range(struct generated_code *code, uint64_t address,
     code->range_count++;
     uint64_t first_offset = code->next_range_offset;
     code->next_range_offset += (uint64_t)size + 1; /* a call can be the last instruction */
+
+    struct profile *profile = code->profile;
+    profile_lock(profile);
+    struct code_copy *copy = arena_alloc(&profile->names.arena, sizeof *copy);
+    *copy = (struct code_copy){first_offset, address, size, .older = profile->code_copies};
+    if (bytes && code->copied_bytes + size <= COPIED_BYTES_LIMIT) {
+        copy->bytes = memcpy(arena_alloc(&profile->names.arena, size), bytes, size);
+        code->copied_bytes += size;
+    }
+    profile->code_copies = copy;
+    profile_unlock(profile);
     return first_offset;
 }
 

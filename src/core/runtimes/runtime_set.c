@@ -72,11 +72,14 @@ const struct rule *runtime_set_find_rule(struct runtime_set *set, const struct p
     return NULL;
 }
 
+/* Last row first, since an earlier one may remove a file that a later one reads. */
 static void close_runtimes(struct process_runtimes *known)
 {
-    vec_for_each (runtime, &known->runtimes)
-        if (*runtime)
-            (*runtime)->kind->close(*runtime);
+    while (known->runtimes.count) {
+        struct runtime *runtime = known->runtimes.items[--known->runtimes.count];
+        if (runtime)
+            runtime->kind->close(runtime);
+    }
     vec_free(&known->runtimes);
     known->mapping_count = 0;
 }
