@@ -1,16 +1,24 @@
-"""The dashboard beside perf top, on the same running program."""
+"""The dashboard beside perf top, on the same running programs."""
 import subprocess
+import sys
 
 from harness import PTOP
 from timed_terminal import TimedTerminal
 
 SECONDS = 10
+FIGURES = (("time to first rows", "s", 5), ("own CPU", "%", 4), ("memory", "MB", 1))
+PYTHON_WORK = """
+import json, re
+while True:
+    text = json.dumps([{"n": n, "square": str(n * n)} for n in range(2000)], indent=1)
+    sorted(re.findall(r"\\d+", text), key=lambda digits: digits[::-1])
+"""
 
 
-def watch(target, *command):
-    """Seconds to the first rows, percent of a CPU after that, and peak megabytes."""
+def watch(target, function, *command):
+    """Seconds until the function shows, percent of a CPU after that, and peak megabytes."""
     with TimedTerminal(*command, "-p", target.pid, "-F", 4000, "--call-graph", "dwarf") as screen:
-        first_rows = screen.wait_for("sixty")
+        first_rows = screen.wait_for(function)
         screen.drain(2)
         before = screen.cpu_seconds()
         screen.drain(SECONDS)
@@ -20,12 +28,13 @@ def watch(target, *command):
 def run(bench):
     if not bench.has("perf"):
         return
-    with subprocess.Popen([bench.compile("split.c", "-fomit-frame-pointer"), "120"]) as target:
-        try:
-            ours, theirs = watch(target, PTOP), watch(target, "perf", "top")
-        finally:
-            target.kill()
-    figures = (("time to first rows", "s", 5), ("own CPU at 4 kHz, dwarf", "%", 4),
-               ("memory", "MB", 1))
-    for (what, unit, wanted), our, their in zip(figures, ours, theirs):
-        bench.compare(what, our, "perf top", their, unit, target=wanted)
+    split = bench.compile("split.c", "-fomit-frame-pointer")
+    for name, function, command in (("python3", "_PyEval_", [sys.executable, "-c", PYTHON_WORK]),
+                                    ("split", "sixty", [split, "120"])):
+        with subprocess.Popen(command) as target:
+            try:
+                ours, theirs = watch(target, function, PTOP), watch(target, function, "perf", "top")
+            finally:
+                target.kill()
+        for (what, unit, wanted), our, their in zip(FIGURES, ours, theirs):
+            bench.compare(f"{name}, dwarf, 4 kHz: {what}", our, "perf top", their, unit, wanted)
