@@ -9,7 +9,12 @@
 #include <poll.h>
 #include <unistd.h>
 
-enum { QUEUED_CHUNK_LIMIT = 512, FIRST_INTERVAL_MS = 10, WORD = sizeof(uint64_t) };
+enum {
+    QUEUED_CHUNK_LIMIT = 512,
+    BATCH_CHUNKS = 8,
+    FIRST_INTERVAL_MS = 10,
+    WORD = sizeof(uint64_t)
+};
 
 struct drain {
     struct ring_set *rings;
@@ -23,6 +28,7 @@ struct drain {
     struct u64_map dump_sizes;
     struct drained queue;
     struct chunk *newest;
+    size_t queued_chunks;
 };
 
 /* NULL if the queue is full and the record can be spared. */
@@ -38,6 +44,7 @@ static uint8_t *reserve(struct drain *drain, size_t size, bool can_be_dropped)
         chunk->next = NULL;
         *(drain->newest ? &drain->newest->next : &drain->queue.chunks) = chunk;
         drain->newest = chunk;
+        drain->queued_chunks++;
     }
     chunk->size += size;
     return chunk->bytes + chunk->size - size;
@@ -79,13 +86,15 @@ static void copy_record(void *context, const struct perf_event_header *record)
         memcpy(copy, record, record->size);
 }
 
-static void drain_round(struct drain *drain)
+/* True if there is enough to be worth waking the reader early. */
+static bool drain_round(struct drain *drain)
 {
     pthread_mutex_lock(&drain->lock);
     drain->queue.time = clock_now();
     ring_set_drain(drain->rings, copy_record, drain);
+    bool has_batch = drain->queued_chunks >= BATCH_CHUNKS;
     pthread_mutex_unlock(&drain->lock);
-    wakeup_signal(drain->wakeup);
+    return has_batch;
 }
 
 static void *run(void *context)
@@ -95,9 +104,14 @@ static void *run(void *context)
     vec_push(&waits, (struct pollfd){.fd = drain->stop, .events = POLLIN});
     vec_for_each (ring, &drain->rings->rings)
         vec_push(&waits, (struct pollfd){.fd = ring->fd, .events = POLLIN});
+    uint64_t last_batch = clock_now();
     while (!waits.items[0].revents) {
-        poll(waits.items, waits.count, drain->interval_ms);
-        drain_round(drain);
+        uint64_t due = last_batch + (uint64_t)drain->interval_ms * NS_PER_MS;
+        poll(waits.items, waits.count, clock_ms_until(due));
+        if (drain_round(drain) || clock_now() >= due) {
+            last_batch = clock_now();
+            wakeup_signal(drain->wakeup);
+        }
         /* A ring that has hung up would always be ready. The interval still covers it. */
         vec_for_each (wait, &waits)
             if (wait->revents & ~POLLIN)
@@ -171,6 +185,7 @@ struct drained drain_take(struct drain *drain)
     struct drained taken = drain->queue;
     drain->queue = (struct drained){.time = taken.time};
     drain->newest = NULL;
+    drain->queued_chunks = 0;
     pthread_mutex_unlock(&drain->lock);
     return taken;
 }

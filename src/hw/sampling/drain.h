@@ -12,7 +12,7 @@ struct drained {
     uint64_t dropped;     /* samples for which the queue had no room */
 };
 
-/* Signals `wakeup` after each round. What it is given must outlive it. */
+/* Signals `wakeup` when a batch is ready. What it is given must outlive it. */
 struct drain *drain_start(struct ring_set *rings, struct chunk_pool *pool, int wakeup,
                           struct error *error);
 
@@ -20,7 +20,7 @@ struct drain *drain_start(struct ring_set *rings, struct chunk_pool *pool, int w
 void drain_stop(struct drain *drain);
 void drain_free(struct drain *drain);
 
-/* The longest wait between rounds. A ring that fills faster starts one sooner. */
+/* The longest wait between batches. A flood of data brings one sooner. */
 void drain_set_interval(struct drain *drain, int milliseconds);
 
 /*

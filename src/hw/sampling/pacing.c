@@ -26,7 +26,7 @@ enum {
 
 /* How long a ring must last if the drain is kept from running. */
 #define ROOMY_RING_SECONDS 0.1
-#define TIGHT_RING_SECONDS 0.015
+#define TIGHT_RING_SECONDS 0.008
 
 static bool takes_every_hit(const struct sampling_request *request)
 {
