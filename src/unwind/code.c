@@ -1,19 +1,32 @@
 #include "unwind/code.h"
 
+#include "base/number.h"
+
 enum { CALL_SIZE_LIMIT = 8, ENTRY_SIZE_LIMIT = 256, PROLOGUE_REACH = 4096 };
+
+static size_t code_read(const struct code *code, uint64_t address, void *bytes, size_t size)
+{
+    if (code->binary)
+        return binary_read(code->binary, address, bytes, size);
+    uint64_t offset = address - code->start;
+    if (offset >= code->size)
+        return 0;
+    size = MIN(size, code->size - offset);
+    memcpy(bytes, (const uint8_t *)code->bytes + offset, size);
+    return size;
+}
 
 bool code_decode(const struct code *code, uint64_t address, struct instruction *instruction)
 {
     uint8_t bytes[INSTRUCTION_SIZE_LIMIT];
-    return code->machine->decode(bytes, binary_read(code->binary, address, bytes, sizeof bytes),
-                                 instruction);
+    return code->machine->decode(bytes, code_read(code, address, bytes, sizeof bytes), instruction);
 }
 
 bool code_decode_before(const struct code *code, uint64_t address, enum instruction_kind kind,
                         struct instruction *instruction)
 {
     uint8_t bytes[CALL_SIZE_LIMIT];
-    if (binary_read(code->binary, address - sizeof bytes, bytes, sizeof bytes) != sizeof bytes)
+    if (code_read(code, address - sizeof bytes, bytes, sizeof bytes) != sizeof bytes)
         return false;
     size_t stride = code->machine->instruction_alignment;
     for (size_t size = stride; size <= sizeof bytes; size += stride)
@@ -32,7 +45,7 @@ bool code_ends_with(const struct code *code, uint64_t address, enum instruction_
 bool code_follows_call(const struct code *code, uint64_t address)
 {
     uint8_t byte;
-    if (!binary_read(code->binary, address - 1, &byte, sizeof byte))
+    if (!code_read(code, address - 1, &byte, sizeof byte))
         return true; /* a debug file stands in for the binary, and has no code to object */
     return code_ends_with(code, address, INSTRUCTION_CALL) ||
            code_ends_with(code, address, INSTRUCTION_CALL_INDIRECT);
@@ -41,7 +54,7 @@ bool code_follows_call(const struct code *code, uint64_t address)
 const struct signal_return *code_signal_return(const struct code *code, uint64_t address)
 {
     uint8_t bytes[INSTRUCTION_SIZE_LIMIT];
-    size_t size = binary_read(code->binary, address, bytes, sizeof bytes);
+    size_t size = code_read(code, address, bytes, sizeof bytes);
     for (size_t i = 0; i < code->machine->signal_return_count; i++) {
         const struct signal_return *layout = &code->machine->signal_returns[i];
         if (size >= layout->code_size && memcmp(bytes, layout->code, layout->code_size) == 0)

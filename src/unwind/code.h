@@ -4,10 +4,13 @@
 #include "symbols/binary.h"
 #include "unwind/machine.h"
 
-/* Addresses here are the binary's own. */
+/* Addresses here are the binary's own. Without a binary, it is a copy of the code at `start`. */
 struct code {
     const struct machine *machine;
     const struct binary *binary;
+    const void *bytes;
+    uint64_t start;
+    size_t size;
 };
 
 bool code_decode(const struct code *code, uint64_t address, struct instruction *instruction);

@@ -1,7 +1,5 @@
 #include "unwind/code_scan.h"
 
-#include "unwind/search.h"
-
 static bool follows_call_to_leaf(const struct code *code, uint64_t return_address)
 {
     struct instruction call;
@@ -58,6 +56,13 @@ static void rule_from_path(const struct path *path, const struct machine *machin
                   fp.base == path->sp.base ? recovery_stored(BASE_CFA, fp.offset - size)
                                            : recovery_stored(fp.base, fp.offset));
     rule_detect_frame_record(rule, machine);
+}
+
+void code_scan_rule_at_exit(const struct path *path, const struct machine *machine,
+                            struct rule *rule)
+{
+    int64_t pushed = machine_has_link(machine) ? 0 : machine->word_size;
+    rule_from_path(path, machine, path->sp.offset + pushed, rule);
 }
 
 static bool search_is_at_exit(const struct search *search)

@@ -1,12 +1,10 @@
 #include "unwind/rule_table.h"
 
 #include "base/alloc.h"
-#include "base/arena.h"
-#include "base/hash.h"
-#include "base/vec.h"
 #include "unwind/cfi.h"
 #include "unwind/code_scan.h"
 #include "unwind/go_rule.h"
+#include "unwind/rule_pool.h"
 
 #include <gelf.h>
 
@@ -18,11 +16,7 @@ struct rule_table {
     struct cfi *cfi;
     struct go_table go;
     uint64_t entry;
-
-    /* Most addresses share a few hundred rules, which then stay in the processor's cache. */
-    struct arena arena;
-    VEC(const struct rule *) distinct;
-    struct id_index distinct_index;
+    struct rule_pool pool;
 };
 
 struct rule_table *rule_table_new(struct binary *binary)
@@ -51,9 +45,7 @@ void rule_table_free(struct rule_table *table)
     u64_map_free(&table->scanned);
     u64_map_free(&table->thread_starts);
     cfi_close(table->cfi);
-    arena_free(&table->arena);
-    vec_free(&table->distinct);
-    id_index_free(&table->distinct_index);
+    rule_pool_free(&table->pool);
     free(table);
 }
 
@@ -100,21 +92,6 @@ static void make_rule(struct rule_table *table, uint64_t address, bool is_return
     rule->follows_call = is_return && code_follows_call(&table->code, address);
 }
 
-static const struct rule *intern_rule(struct rule_table *table, const struct rule *rule)
-{
-    size_t size = rule_size(rule);
-    uint64_t hash = hash_bytes(rule, size);
-    id_index_for_each (id, &table->distinct_index, hash) {
-        const struct rule *known = table->distinct.items[id];
-        if (rule_size(known) == size && memcmp(known, rule, size) == 0)
-            return known;
-    }
-    const struct rule *copy = memcpy(arena_alloc(&table->arena, size), rule, size);
-    id_index_add(&table->distinct_index, hash, (uint32_t)table->distinct.count);
-    vec_push(&table->distinct, copy);
-    return copy;
-}
-
 static bool offset_to_address(const struct rule_table *table, uint64_t offset, bool is_return,
                               uint64_t *address)
 {
@@ -131,7 +108,7 @@ __attribute__((noinline)) static const struct rule *add_rule(struct rule_table *
     uint64_t address;
     if (offset_to_address(table, offset, is_return, &address))
         make_rule(table, address, is_return, &rule);
-    const struct rule *stored = intern_rule(table, &rule);
+    const struct rule *stored = rule_pool_intern(&table->pool, &rule);
     u64_map_put_pointer(&table->by_offset, 2 * offset + is_return, stored);
     return stored;
 }
@@ -150,7 +127,7 @@ const struct rule *rule_table_find_scanned(struct rule_table *table, uint64_t of
         struct rule rule = {0};
         if (offset_to_address(table, offset, is_return, &address))
             code_scan_rule(&table->code, address, is_return, &rule);
-        *stored = (uintptr_t)intern_rule(table, &rule);
+        *stored = (uintptr_t)rule_pool_intern(&table->pool, &rule);
     }
     return (const struct rule *)(uintptr_t)*stored;
 }
