@@ -51,6 +51,7 @@ def test_ptop_does_not_trace_itself(steps):
 
 def test_a_group_that_cannot_be_inherited_is_opened_for_new_threads(steps):
     assert stacks_of(steps["group"]).share_with("born_late") > 20
+    assert "cannot inherit" in steps["group"].stderr
 
 
 def test_a_cpu_that_goes_offline_keeps_the_result(steps):

@@ -199,6 +199,10 @@ static bool was_inherited(const struct generation *generation, pid_t parent, uin
 void channel_set_follow_birth(struct channel_set *set, const struct task_record *task,
                               uint64_t time)
 {
+    if (channel_set_follows_threads(set))
+        notices_add(set->notices,
+                    "new threads and processes cannot inherit a probe or a group read here, so "
+                    "about their first 10 ms are missed: -a misses nothing");
     if (!target_has_offspring(set->target) || set->has_ended)
         return;
     *u64_map_insert(&set->offspring, (uint64_t)task->tid) = (uint64_t)task->pid;
