@@ -1,0 +1,186 @@
+#include "core/runtimes/hotspot/blob_rules.h"
+
+#include "core/runtimes/hotspot/scopes.h"
+#include "core/runtimes/hotspot/x86.h"
+#include "unwind/code_scan.h"
+
+/* So many instructions that leave the stack alone are in the body of a method. */
+enum { QUIET_RUN = 128, ADAPTER_LENGTH_LIMIT = 256 };
+
+static bool is_place(struct place place, struct place other)
+{
+    return place.base == other.base && place.offset == other.offset;
+}
+
+/* For a path that ends where the frame has its full size. */
+static void rule_from_full_frame(const struct jvm *jvm, const struct blob *blob,
+                                 const struct path *path, struct rule *rule)
+{
+    const struct machine *machine = jvm->machine;
+    struct place cfa = place_plus(path->sp, blob->frame_size);
+    if (cfa.base == NO_REGISTER)
+        return;
+    rule->kind = RULE_SCANNED;
+    rule->cfa = recovery_value(cfa.base, cfa.offset);
+    /* What the path has yet to save is still in its register. */
+    rule->return_address = is_place(path->stored_at[TRACKED_LINK], place_plus(cfa, -JVM_WORD))
+                               ? recovery_value(machine->link, 0)
+                               : recovery_stored(BASE_CFA, -JVM_WORD);
+    if (is_place(path->stored_at[TRACKED_FP], place_plus(cfa, -2 * JVM_WORD)))
+        return;
+    rule_save(rule, machine->fp, recovery_stored(BASE_CFA, -2 * JVM_WORD));
+    rule->has_frame_record = jvm->keeps_frame_pointer && !path->sp.offset;
+}
+
+static struct path empty_path(const struct machine *machine)
+{
+    const struct place nowhere = {.base = NO_REGISTER};
+    return (struct path){
+        .sp = {machine->sp}, .loaded_from = {nowhere, nowhere}, .stored_at = {nowhere, nowhere}};
+}
+
+static void use_full_frame(const struct jvm *jvm, const struct blob *blob, struct rule *rule)
+{
+    struct path path = empty_path(jvm->machine);
+    rule_from_full_frame(jvm, blob, &path, rule);
+}
+
+static void use_no_frame(const struct machine *machine, struct rule *rule)
+{
+    struct path path = empty_path(machine);
+    code_scan_rule_at_exit(&path, machine, rule);
+}
+
+static bool leaves_method(const struct blob *blob, const struct search *search)
+{
+    const struct instruction *instruction = &search->instruction;
+    if (instruction->kind == INSTRUCTION_JUMP)
+        return !blob_has_code_at(blob, search->path.address + (uint64_t)instruction->distance);
+    if (instruction->kind == INSTRUCTION_RETURN)
+        return true;
+    return instruction_leaves(instruction) &&
+           search->path.loaded_from[TRACKED_FP].base != NO_REGISTER;
+}
+
+/* Neither a prologue, an epilogue nor a barrier's slow path has any of these inside it. */
+static bool is_in_body(const struct jvm *jvm, const struct blob *blob, const struct search *search)
+{
+    const struct instruction *instruction = &search->instruction;
+    if (instruction_is_call(instruction))
+        return scopes_exist_at(jvm, blob, search->path.address + instruction->size);
+    if (instruction->kind == INSTRUCTION_JUMP)
+        return instruction->distance <= 0;
+    return instruction->kind == INSTRUCTION_TRAP || instruction_leaves(instruction);
+}
+
+/*
+ * A frame is smaller than its full size in prologues and epilogues, and larger in slow paths that
+ * save registers. So this follows the code to a point where the size is known. The JVM's own note
+ * of where a frame is complete covers only one prologue.
+ */
+static void scan_method(const struct jvm *jvm, const struct blob *blob, uint64_t address,
+                        struct rule *rule)
+{
+    struct code code = blob_code(jvm, blob);
+    struct search search;
+    int quiet = 0;
+    for (search_begin(&search, &code, address); search_next(&search);) {
+        if (search.path.sp.base == NO_REGISTER || search.path.is_lost)
+            break;
+        if (leaves_method(blob, &search)) {
+            code_scan_rule_at_exit(&search.path, jvm->machine, rule);
+            return;
+        }
+        quiet = search.instruction.sp_change ? 0 : quiet + 1;
+        if (quiet == QUIET_RUN || is_in_body(jvm, blob, &search)) {
+            rule_from_full_frame(jvm, blob, &search.path, rule);
+            return;
+        }
+    }
+    use_full_frame(jvm, blob, rule);
+}
+
+static void find_method_rule(const struct jvm *jvm, const struct blob *blob, uint64_t address,
+                             bool is_return, struct rule *rule)
+{
+    struct code code = blob_code(jvm, blob);
+    bool is_safepoint =
+        is_return && (scopes_exist_at(jvm, blob, address) || blob_is_deopt_handler(blob, address));
+    if (is_return && !is_safepoint && !code_follows_call(&code, address))
+        rule->is_impossible = true;
+    else if (blob->frame_size < 2 * JVM_WORD) /* the links of method handles */
+        use_no_frame(jvm->machine, rule);
+    else if (is_safepoint || (is_return && blob->kind == BLOB_NATIVE_WRAPPER))
+        use_full_frame(jvm, blob, rule);
+    else
+        scan_method(jvm, blob, address, rule);
+}
+
+/*
+ * An adapter lifts the return address off the stack, makes room for arguments and puts it back.
+ * What remains to be done tells how far that has come.
+ */
+static void scan_x86_adapter(const struct jvm *jvm, const struct blob *blob, uint64_t address,
+                             struct rule *rule)
+{
+    struct code code = blob_code(jvm, blob);
+    struct instruction next;
+    bool will_make_room = false;
+    use_no_frame(jvm->machine, rule);
+    for (int i = 0; i < ADAPTER_LENGTH_LIMIT && code_decode(&code, address, &next); i++) {
+        bool moves_it = next.moved_count && next.moved[0] == X86_MOVED_RETURN_ADDRESS &&
+                        (next.sp_change || !next.distance);
+        if (moves_it && next.kind == INSTRUCTION_RESTORE)
+            return;
+        if (moves_it)
+            rule->return_address = recovery_value(X86_MOVED_RETURN_ADDRESS, 0);
+        if (moves_it || instruction_leaves(&next))
+            break;
+        will_make_room |= next.sp_change != 0;
+        address += next.size;
+    }
+    rule->cfa = recovery_value(will_make_room ? jvm->machine->sp : X86_CALLER_SP, 0);
+    if (rule->return_address.is_in_memory)
+        rule->return_address = recovery_stored(jvm->machine->sp, 0);
+}
+
+static void find_adapter_rule(const struct jvm *jvm, const struct blob *blob, uint64_t address,
+                              bool is_return, struct rule *rule)
+{
+    if (jvm->machine->arch != ARCH_X86_64)
+        return;
+    if (!is_return) {
+        scan_x86_adapter(jvm, blob, address, rule);
+        return;
+    }
+    /* Its one call, to patch the caller, is made with the stack pointer of its entry set aside. */
+    use_no_frame(jvm->machine, rule);
+    rule->cfa = recovery_value(X86_CALLER_SP, JVM_WORD);
+}
+
+static void find_stub_rule(const struct jvm *jvm, const struct blob *blob, uint64_t address,
+                           bool is_return, struct rule *rule)
+{
+    struct code code = blob_code(jvm, blob);
+    if (is_return && blob->frame_size >= 2 * JVM_WORD)
+        use_full_frame(jvm, blob, rule);
+    else if (is_return && !code_follows_call(&code, address))
+        rule->is_impossible = true; /* or the barrier below the thawed frames of a virtual thread */
+    else if (!code_scan_rule(&code, address, is_return, rule) && !is_return)
+        use_no_frame(jvm->machine, rule);
+}
+
+void blob_find_rule(const struct jvm *jvm, const struct blob *blob, uint64_t address,
+                    bool is_return, struct rule *rule)
+{
+    if (!blob_has_code_at(blob, address - is_return) || (is_return && blob->kind == BLOB_FRAMELESS))
+        rule->is_impossible = true;
+    else if (blob_is_method(blob))
+        find_method_rule(jvm, blob, address, is_return, rule);
+    else if (blob->kind == BLOB_ADAPTERS)
+        find_adapter_rule(jvm, blob, address, is_return, rule);
+    else if (blob->kind == BLOB_FRAMELESS)
+        use_no_frame(jvm->machine, rule);
+    else
+        find_stub_rule(jvm, blob, address, is_return, rule);
+}
