@@ -49,8 +49,8 @@ def test_suspend_and_resume():
         assert screen.is_restored()
         screen.type("fg\r")
         screen.wait_for("sixty")
-        screen.press("2")
-        screen.wait_for("Callers to callees")
+        screen.press("Down")
+        screen.wait_for(r"^› .* forty")
 
 
 def test_losing_the_terminal_ends_ptop():

@@ -80,7 +80,11 @@ static void set_modes(bool is_relayed)
     typeahead(-1);
     set_escdelay(25);
     curs_set(0);
-    /* Terminals disagree with their own descriptions about these two. */
+    /* Terminals disagree with their descriptions about these, and keys can be typed ahead. */
+    define_key("\033[A", KEY_UP);
+    define_key("\033[B", KEY_DOWN);
+    define_key("\033[C", KEY_RIGHT);
+    define_key("\033[D", KEY_LEFT);
     define_key("\033[1~", KEY_HOME);
     define_key("\033[H", KEY_HOME);
     define_key("\033[4~", KEY_END);
@@ -117,6 +121,8 @@ struct terminal *terminal_open(bool uses_mouse, struct error *error)
         return NULL;
     }
     set_modes(is_relayed);
+    /* Until it has been suspended once, ncurses writes at every cursor move, and frames tear. */
+    endwin();
     terminal->has_mouse = uses_mouse && mouse_claim_reports();
     return terminal;
 }
@@ -240,6 +246,9 @@ bool terminal_read(struct terminal *terminal, struct input *input)
 
 void terminal_flush(struct terminal *terminal)
 {
+    bool returns = isendwin();
     refresh();
+    if (returns) /* else ncurses would wait for a first key before setting the keys' mode */
+        keypad(stdscr, TRUE);
     set_mouse(terminal, true);
 }
