@@ -1,0 +1,27 @@
+# Each tests/fuzz/fuzz_NAME.c is a libFuzzer program, built by clang in a folder of its own.
+
+FUZZ_SECONDS ?= 60
+FUZZ ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(sort $(wildcard tests/fuzz/fuzz_*.c)))
+FUZZ_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/fuzz/*.c))
+FUZZ_PROGRAMS = $(FUZZ:%=$(BUILD)/fuzz/fuzz_%)
+
+.PHONY: fuzz
+fuzz: ## fuzz each parser for FUZZ_SECONDS (60); FUZZ='folded theme' chooses some
+	@scripts/packages.sh install build test fuzz
+	@$(SUBMAKE) all
+	@$(SUBMAKE) BUILD=$(BUILD)/fuzz CC='$(CLANG)' SANITIZE=fuzzer-no-link,address,undefined \
+		CFLAGS='-O1 -g1' $(FUZZ_PROGRAMS)
+	@PTOP_BUILD=$(BUILD) $(PYTHON) tests/fuzz/run.py $(FUZZ_SECONDS) $(FUZZ_PROGRAMS)
+
+$(FUZZ_OBJECTS): $(BUILD)/%.o: %.c $(BUILD)/flags
+	@echo "  cc   $<"
+	@mkdir -p $(@D)
+	@$(COMPILE) -Itests/unit -c -o $@ $<
+
+# Whole objects, because the table of commands refers to them weakly.
+$(BUILD)/fuzz_%: $(BUILD)/tests/fuzz/fuzz_%.o $(BUILD)/tests/fuzz/fuzz.o \
+		$(filter-out $(MAIN_OBJECT),$(OBJECTS)) $(BUILD)/libsupport.a
+	@echo "  link $@"
+	@$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES) -lcmocka
+
+-include $(FUZZ_OBJECTS:.o=.d)

@@ -1,0 +1,40 @@
+/* An ELF file: its symbols, stubs, inlined calls, and the rules from its CFI and its code. */
+#include "fuzz.h"
+
+#include "symbols/debug_info.h"
+#include "symbols/symbol_table.h"
+#include "unwind/rule_table.h"
+
+enum { PROBES = 48 };
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct binary *binary = fuzz_binary(cursor_over(data, size));
+    if (!binary)
+        return 0;
+    struct symbol_table *symbols = symbol_table_new(binary);
+    struct rule_table *rules = rule_table_new(binary);
+    const struct binary *dwarf = debug_info_file(binary);
+    struct debug_info *info = dwarf ? debug_info_open(dwarf, NULL, NULL) : NULL;
+    for (uint64_t offset = 0, address; offset < size; offset += 1 + size / PROBES) {
+        struct symbol symbol;
+        const struct source_frame *frames;
+        if (!binary_offset_to_address(binary, offset, &address))
+            continue;
+        if (symbol_table_lookup(symbols, address, &symbol))
+            require(symbol.address <= address);
+        if (info)
+            debug_info_lookup(info, address, &frames);
+        if (rules) {
+            require(rule_table_find(rules, offset, offset % 2)->saved_count <= REGISTER_COUNT);
+            rule_table_find_scanned(rules, offset, offset % 2);
+        }
+    }
+    for (size_t position = 0; symbol_table_next_match(symbols, "*a*", &position);)
+        continue;
+    debug_info_close(info);
+    rule_table_free(rules);
+    symbol_table_free(symbols);
+    binary_close(binary);
+    return 0;
+}

@@ -1,0 +1,32 @@
+/* The argument of -e, against scripted PMUs. */
+#include "fuzz.h"
+
+#include "base/alloc.h"
+#include "hw/events/event_spec.h"
+#include "support/scripted_pmus.h"
+
+static struct scripted_kernel *scripted;
+
+static void remove_machine(void)
+{
+    scripted_kernel_free(scripted);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (!scripted) {
+        scripted = scripted_kernel_new();
+        scripted_pmus_add_cpu(scripted);
+        scripted_pmus_add_uncore(scripted);
+        atexit(remove_machine);
+    }
+    char *text = xstrndup((const char *)data, size);
+    event_list events = {0};
+    struct error error = {0};
+    require(event_list_parse(&scripted->kernel, text, &events, &error) || error.text[0]);
+    vec_for_each (event, &events)
+        require(event->name && event->variants.count && event->leader < events.count);
+    event_list_free(&events);
+    free(text);
+    return 0;
+}

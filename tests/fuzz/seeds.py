@@ -1,0 +1,133 @@
+"""Makes the first inputs of each fuzz target. A function is named after its target, runs in an
+empty directory, and yields bytes."""
+import gzip
+import os
+import shutil
+import struct
+from pathlib import Path
+
+from harness import PROGRAMS, ROOT, ptop, run
+from harness.texts import SAMPLE
+
+PUBLIC_SEED_SIZE = 12000
+ROUND_RECORD = 68
+TRACE_FORMAT = """name: seed
+ID: 7
+format:
+\tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;
+
+\tfield:char comm[8];\toffset:8;\tsize:8;\tsigned:0;
+\tfield:long state;\toffset:16;\tsize:8;\tsigned:1;
+\tfield:__data_loc char[] path;\toffset:24;\tsize:4;\tsigned:0;
+\tfield:u32 words[2];\toffset:28;\tsize:8;\tsigned:0;
+
+print fmt: """
+PRINT_FORMATS = [
+    '"comm=%s state=%08lx %s", REC->comm, REC->state >> 1, __get_str(path)',
+    '"%s", REC->state & 3 ? __print_flags(REC->state, "|", { 1, "S" }, { 2, "D" }) : "R"',
+    '"%s %d", __print_symbolic(REC->state, { 0, "A" }, { 5, "B" }), (int)REC->words[1] / 2',
+    '"%s %pI4 %ps", __print_hex(REC->comm, 4), REC->words, (void *)REC->state',
+]
+
+
+def public(pattern, limit=PUBLIC_SEED_SIZE):
+    folder = os.environ.get("PTOP_CORPUS")
+    return [path.read_bytes()[:limit] for path in Path(folder).glob(pattern)] if folder else []
+
+
+def compiled(source, *flags):
+    run("g++" if source.endswith(".cc") else "gcc", "-O2", "-o", "program", PROGRAMS / source,
+        "-Wl,-z,noseparate-code,-z,norelro", *flags)
+    return Path("program").read_bytes()
+
+
+def recordings():
+    yield (ROOT / "tests/data/version-1.data").read_bytes()
+    for flags in ([], ["-z"], ["--raw-stacks", "--call-graph", "dwarf,512"]):
+        command = ["-e", "page-faults:u", "-c", "8", *flags, "--", "true"]
+        ptop("record", "-o", "own.data", *command)
+        yield Path("own.data").read_bytes()
+        yield ptop("record", "-o", "-", *command, text=False).stdout
+
+
+def perf_data():
+    for recording in recordings():
+        yield recording
+    yield gzip.compress(recording)
+    if shutil.which("perf"):
+        for flags in (["-g"], ["-z", "-g"], ["-d", "--call-graph", "dwarf,256"],
+                      ["-e", "{page-faults,minor-faults}:uS"], ["-e", "sched:sched_process_exec"]):
+            for output in ("-", "perf.data"):
+                result = run("perf", "record", "-N", "-o", output, "-e", "page-faults:u", "-c", 16,
+                             *flags, "true", text=False, status=None)
+                if result.returncode == 0:
+                    yield result.stdout or Path(output).read_bytes()
+    yield from public("*.data")
+
+
+def private_records():
+    for recording in recordings():
+        entries, position = b"", 0
+        while (position := recording.find(b"PTOP", position + 1)) >= 8:
+            kind, size = struct.unpack_from("<I2xH", recording, position - 8)
+            if kind == ROUND_RECORD:
+                entries += recording[position + 8:position - 8 + size]
+        yield entries
+
+
+def folded():
+    yield b"main;parse 12\r\nmain;read_[k] 1.5e3\n# note\n[truncated];a_[i];b_[j] 0.25\n"
+    yield b"a;b 1 2\na;c 0 18446744073709551000\n"
+    yield from public("*.folded", 1000)
+
+
+def script_text():
+    yield SAMPLE.encode()
+    yield SAMPLE[:400].encode("utf-16")
+    yield ptop("script", "--header", "-i", ROOT / "tests/data/version-1.data").stdout.encode()
+    yield from public("*.script", 2000)
+
+
+def cfi_expression():
+    """A PLT's, and one with a branch."""
+    yield bytes(byte for atom, number in [(0x77, 8), (0x80, 0), (0x3f, 0), (0x1a, 0), (0x3b, 0),
+                                          (0x2a, 0), (0x33, 0), (0x24, 0), (0x22, 0)]
+                for byte in (atom, number, 0))
+    yield bytes([0x70, 0, 0, 0x06, 0, 0, 0x28, 3, 0, 0x30, 0, 0, 0x31, 0, 0])
+
+
+def instructions():
+    yield from map(bytes.fromhex, ["55", "4883ec28", "ff2500100000", "c5f877", "fd7bbfa9"])
+
+
+def elf():
+    yield compiled("chosen.c", "-s")
+    yield compiled("inlining.cc", "-g1")
+    yield compiled("split.c", "-g", "-gz", "-fno-asynchronous-unwind-tables")
+
+
+def gopclntab():
+    """One function, in the layout of each version."""
+    for magic, entry in ((0xfffffffa, "Q"), (0xfffffff0, "I"), (0xfffffff1, "I")):
+        text_start = [] if entry == "Q" else [0x1000]
+        header = struct.pack(f"<IHBB{7 + len(text_start)}Q", magic, 0, 1, 8, 1, 0, *text_start,
+                             80, 0, 0, 96, 112)
+        yield (header.ljust(80, b"\0") + b"main.work".ljust(16, b"\0")
+               + bytes([0, 2, 4, 32, 60]).ljust(16, b"\0")
+               + struct.pack(f"<3{entry}", 0, 32, 64).ljust(32, b"\0")
+               + struct.pack(f"<{entry}4I", 0, 0, 0, 0, 1) + bytes(24))
+
+
+def event_names():
+    yield from (b"cycles:ppu,LLC-store-misses", b"{cpu-clock,cs}:S", b"r01c2:k", b"mem:0x1000/8:rw",
+                b"cpu/event=0x3c,umask=2,edge,name='a b',period=9/u", b"cpu/mem-loads,ldlat=48/",
+                b"uncore_imc/cas_count_read/", b"sched:sched_switch", b"br_misp_retired.conditional")
+
+
+def theme():
+    yield from (path.read_bytes() for path in (ROOT / "themes").glob("*.theme"))
+
+
+def trace_format():
+    raw = struct.pack("<8x8sqHH2I", b"name", 5, 36, 4, 1, 2) + b"/ab\0"
+    yield from ((TRACE_FORMAT + line).encode() + b"\n\0" + raw for line in PRINT_FORMATS)
