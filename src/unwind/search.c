@@ -88,7 +88,10 @@ static bool search_execute(struct search *search)
     } else if (instruction->kind == INSTRUCTION_FP_FROM_SP) {
         path->fp = place_plus(path->sp, instruction->distance);
     } else if (instruction->kind == INSTRUCTION_SP_FROM_FP) {
-        path->sp = place_plus(path->fp, instruction->distance);
+        /* Code that saves every register reloads its own frame pointer among them. */
+        bool was_reloaded = path->fp.base == NO_REGISTER && !search->code->binary;
+        path->sp = place_plus(was_reloaded ? (struct place){machine->fp} : path->fp,
+                              instruction->distance);
         move_registers(path, machine, instruction, path->sp);
     } else {
         move_registers(path, machine, instruction, place_plus(path->sp, instruction->distance));

@@ -90,6 +90,11 @@ static bool copy_detached_debug_info(struct jvm *jvm, const struct jvm_object *h
 
 static bool read_compiled(struct jvm *jvm, const struct jvm_object *header, struct blob *blob)
 {
+    uint64_t handlers = jvm_object_address(header, NMETHOD_HANDLERS);
+    if (blob_has_code_at(blob, handlers)) {
+        blob->call_stubs = jvm_object_address(header, NMETHOD_CALL_STUBS);
+        blob->handlers = handlers;
+    }
     blob->deopt_handlers[0] = jvm_object_address(header, NMETHOD_DEOPT_HANDLER);
     blob->deopt_handlers[1] = jvm_object_address(header, NMETHOD_HANDLE_DEOPT_HANDLER);
     blob->original_pc_offset = jvm_object_get(header, NMETHOD_ORIGINAL_PC_OFFSET);

@@ -110,38 +110,52 @@ static void find_method_rule(const struct jvm *jvm, const struct blob *blob, uin
         rule->is_impossible = true;
     else if (blob->frame_size < 2 * JVM_WORD) /* the links of method handles */
         use_no_frame(jvm->machine, rule);
-    else if (is_safepoint || (is_return && blob->kind == BLOB_NATIVE_WRAPPER))
+    else if (is_safepoint || (is_return && blob->kind == BLOB_NATIVE_WRAPPER) ||
+             (blob->handlers && address >= blob->handlers))
         use_full_frame(jvm, blob, rule);
     else
         scan_method(jvm, blob, address, rule);
 }
 
+/* To have its caller patched, an adapter sets the stack pointer of its entry aside. */
+static void use_x86_adapter_call(const struct machine *machine, struct rule *rule)
+{
+    use_no_frame(machine, rule);
+    rule->cfa = recovery_value(X86_CALLER_SP, JVM_WORD);
+}
+
 /*
- * An adapter lifts the return address off the stack, makes room for arguments and puts it back.
- * What remains to be done tells how far that has come.
+ * An adapter checks its callee, lifts the return address off the stack, makes room for arguments,
+ * puts it back and jumps through a register. What remains to be done tells how far it has come.
  */
 static void scan_x86_adapter(const struct jvm *jvm, const struct blob *blob, uint64_t address,
                              struct rule *rule)
 {
+    const struct machine *machine = jvm->machine;
     struct code code = blob_code(jvm, blob);
     struct instruction next;
     bool will_make_room = false;
-    use_no_frame(jvm->machine, rule);
+    use_no_frame(machine, rule);
     for (int i = 0; i < ADAPTER_LENGTH_LIMIT && code_decode(&code, address, &next); i++) {
         bool moves_it = next.moved_count && next.moved[0] == X86_MOVED_RETURN_ADDRESS &&
                         (next.sp_change || !next.distance);
-        if (moves_it && next.kind == INSTRUCTION_RESTORE)
+        if (next.kind == INSTRUCTION_JUMP || (moves_it && next.kind == INSTRUCTION_RESTORE))
             return;
-        if (moves_it)
-            rule->return_address = recovery_value(X86_MOVED_RETURN_ADDRESS, 0);
-        if (moves_it || instruction_leaves(&next))
-            break;
+        if (x86_source_of_sp(blob, address) == X86_CALLER_SP) {
+            use_x86_adapter_call(machine, rule);
+            return;
+        }
+        if (moves_it || instruction_leaves(&next)) {
+            rule->cfa = recovery_value(will_make_room ? machine->sp : X86_CALLER_SP, 0);
+            rule->return_address = moves_it ? recovery_value(X86_MOVED_RETURN_ADDRESS, 0)
+                                            : recovery_stored(machine->sp, 0);
+            return;
+        }
         will_make_room |= next.sp_change != 0;
-        address += next.size;
+        bool skips_slow_path = next.kind == INSTRUCTION_BRANCH && next.distance > 0 &&
+                               blob_has_code_at(blob, address + (uint64_t)next.distance);
+        address += skips_slow_path ? (uint64_t)next.distance : next.size;
     }
-    rule->cfa = recovery_value(will_make_room ? jvm->machine->sp : X86_CALLER_SP, 0);
-    if (rule->return_address.is_in_memory)
-        rule->return_address = recovery_stored(jvm->machine->sp, 0);
 }
 
 static void find_adapter_rule(const struct jvm *jvm, const struct blob *blob, uint64_t address,
@@ -149,13 +163,10 @@ static void find_adapter_rule(const struct jvm *jvm, const struct blob *blob, ui
 {
     if (jvm->machine->arch != ARCH_X86_64)
         return;
-    if (!is_return) {
+    if (is_return)
+        use_x86_adapter_call(jvm->machine, rule);
+    else
         scan_x86_adapter(jvm, blob, address, rule);
-        return;
-    }
-    /* Its one call, to patch the caller, is made with the stack pointer of its entry set aside. */
-    use_no_frame(jvm->machine, rule);
-    rule->cfa = recovery_value(X86_CALLER_SP, JVM_WORD);
 }
 
 static void find_stub_rule(const struct jvm *jvm, const struct blob *blob, uint64_t address,

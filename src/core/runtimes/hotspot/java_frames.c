@@ -138,6 +138,9 @@ static struct frame frame_in_method(struct java_frames *frames, struct blob *blo
 static struct frame name_compiled(struct java_frames *frames, struct blob *blob, uint64_t address,
                                   const struct runtime_query *query)
 {
+    /* The method has called these on its way to the interpreter, so it is the next frame. */
+    if (!query->is_return && address >= blob->call_stubs && address < blob->handlers)
+        return frame_called(frames, "static call stub");
     struct scope scopes[SCOPE_DEPTH_LIMIT];
     size_t count = scopes_find(&frames->jvm, blob, address, query->is_return, scopes);
     if (!count)

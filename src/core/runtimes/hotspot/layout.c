@@ -55,6 +55,8 @@ static const struct wanted {
     {"nmethod", "_immutable_data_size", NMETHOD_IMMUTABLE_SIZE, INT},
     {"nmethod", "_metadata_offset", NMETHOD_METADATA_OFFSET, INT},
     {"nmethod", "_dependencies_offset", NMETHOD_DEPENDENCIES_OFFSET, INT},
+    {"nmethod", "_stub_offset", NMETHOD_CALL_STUBS, INT},
+    {"nmethod", "_exception_offset", NMETHOD_HANDLERS, INT},
     {"nmethod", "_deoptimize_offset", NMETHOD_DEOPT_HANDLER, INT},
     {"nmethod", "_deopt_handler_offset", NMETHOD_DEOPT_HANDLER, INT},
     {"CompiledMethod", "_deopt_handler_begin", NMETHOD_DEOPT_HANDLER, WORD},
