@@ -1,6 +1,7 @@
 #include "base/child.h"
 
 #include "base/clock.h"
+#include "base/number.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { SHARED_FD = 3, LINE_LIMIT = 1 << 20, READ_SIZE = 16 << 10 };
+enum { SHARED_FD = 3, LINE_LIMIT = 1 << 20, READ_SIZE = 16 << 10, CANCEL_CHECK_MS = 50 };
 
 static int spawn(pid_t *pid, const char *const *arguments, int socket, int shared_fd)
 {
@@ -85,13 +86,15 @@ static bool receive_more(struct child *child, uint64_t deadline)
     child->consumed = 0;
 
     struct pollfd wait = {child->socket, POLLIN};
-    int ready = poll(&wait, 1, clock_ms_until(deadline));
+    int ready = poll(&wait, 1, MIN(clock_ms_until(deadline), CANCEL_CHECK_MS));
     if (ready < 0)
         return errno == EINTR;
-    if (!ready || clock_now() > deadline || kept > LINE_LIMIT) {
+    if (clock_now() > deadline || (child->cancel && *child->cancel) || kept > LINE_LIMIT) {
         errno = kept > LINE_LIMIT ? EMSGSIZE : ETIMEDOUT;
         return false;
     }
+    if (!ready)
+        return true;
     ssize_t got = read(child->socket, buffer_extend(received, READ_SIZE), READ_SIZE);
     buffer_truncate(received, kept + (got > 0 ? (size_t)got : 0));
     if (got == 0)

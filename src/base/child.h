@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 
+#include <stdatomic.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -11,6 +12,7 @@ struct child {
     int socket;
     struct buffer received;
     size_t consumed;
+    const atomic_bool *cancel; /* may be set after the start: it ends a wait from any thread */
 };
 
 /* The descriptor number under which the child gets `shared_fd`. */
@@ -28,6 +30,6 @@ bool child_send(struct child *child, const char *text);
 
 /*
  * The next line without its newline, valid until the next call. NULL with errno 0 at the end of
- * the output, or ETIMEDOUT at the deadline (a clock_now() time).
+ * the output, or ETIMEDOUT at the deadline (a clock_now() time) and once it is cancelled.
  */
 char *child_read_line(struct child *child, uint64_t deadline);

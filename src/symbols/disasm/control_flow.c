@@ -94,3 +94,35 @@ void control_flow_decode(enum arch arch, const uint8_t *bytes,
     else
         decode_x86(arch, bytes, instruction);
 }
+
+/* The distance from its base register that an add, a load or a store has built in. */
+static bool aarch64_displacement(uint32_t word, uint64_t *displacement)
+{
+    bool is_add = (word & 0xffc00000) == 0x91000000, is_access = (word & 0x3b000000) == 0x39000000;
+    bool is_128_bit = (word & 0x04800000) == 0x04800000;
+    unsigned scale = is_add ? 0 : is_128_bit ? 4 : word >> 30;
+    *displacement = (uint64_t)(word >> 10 & 0xfff) << scale;
+    return is_add || is_access;
+}
+
+/* Only within straight code, and any instruction that may write a register ends what is known. */
+void aarch64_find_references(const struct machine_code *code, struct listing *listing)
+{
+    uint64_t pages[32] = {0};
+    struct cursor words = cursor_over(code->bytes, code->size);
+    vec_for_each (instruction, &listing->instructions) {
+        uint32_t word = cursor_u32(&words), base = word >> 5 & 31;
+        uint64_t displacement;
+        instruction->has_reference = aarch64_displacement(word, &displacement) && pages[base];
+        instruction->reference = pages[base] + displacement;
+        pages[word & 31] = 0;
+        if ((word & 0x3a400000) == 0x28400000) /* ldp */
+            pages[word >> 10 & 31] = 0;
+        if ((word & 0x9f000000) == 0x90000000) /* adrp */
+            pages[word & 31] =
+                (instruction->address & ~UINT64_C(0xfff)) +
+                ((uint64_t)sign_extend((word >> 3 & 0x1ffffc) | (word >> 29 & 3), 21) << 12);
+        if (instruction->flow != FLOW_ONWARD)
+            memset(pages, 0, sizeof pages);
+    }
+}

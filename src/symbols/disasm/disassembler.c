@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/buffer.h"
+#include "symbols/disasm/control_flow.h"
 
 #include <string.h>
 #include <strings.h>
@@ -84,6 +85,8 @@ bool disassembler_list(struct disassembler *disassembler, const struct machine_c
         if (!listing->undecoded)
             break;
     }
+    if (code->arch == ARCH_AARCH64)
+        aarch64_find_references(code, listing);
     if (listing->backend)
         return true;
     error_format(error, 0, false, "no disassembler is at hand");

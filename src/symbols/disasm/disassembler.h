@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/vec.h"
 
+#include <stdatomic.h>
 #include <stdint.h>
 
 struct machine_code {
@@ -14,6 +15,7 @@ struct machine_code {
     const uint8_t *bytes;
     size_t size;
     bool wants_intel_syntax; /* x86 only; else AT&T */
+    const atomic_bool *cancel; /* NULL, or a flag that ends the wait for objdump */
 };
 
 enum flow {

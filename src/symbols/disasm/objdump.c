@@ -77,6 +77,7 @@ static bool list(void *state, const struct machine_code *code, struct listing *l
     if (!has_started)
         return false;
 
+    child->cancel = code->cancel;
     uint64_t deadline = clock_now() + TIME_LIMIT;
     for (const char *line; (line = child_read_line(child, deadline));)
         take_line(line, code, listing);

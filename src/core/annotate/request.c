@@ -1,0 +1,70 @@
+#include "core/annotate/request.h"
+
+#include "base/alloc.h"
+#include "symbols/address_search.h"
+
+static void add_place(struct code_request *request, const struct profile *profile, uint64_t offset,
+                      struct location_names names)
+{
+    vec_push(&request->places, (struct sampled_place){offset, request->frames.count, names.count});
+    for (const struct named_frame *frame = names.frames; frame < names.frames + names.count; frame++)
+        vec_push(&request->frames,
+                 (struct source_frame){profile_function(profile, frame->function)->name,
+                                       frame->file, frame->line});
+}
+
+/* The names at the next location of the site's function, from `*location` on. */
+static bool next_location(const struct profile *profile, const struct code_site *site,
+                          location_id *location, uint64_t *offset, struct location_names *names)
+{
+    while (*location < profile->stacks.frames.count) {
+        struct frame frame = profile->stacks.frames.items[*location];
+        *names = names_of(&profile->names, (*location)++);
+        *offset = instruction_offset(frame);
+        if (frame.module == site->module->id && names->count &&
+            names->frames[names->count - 1].function == site->function)
+            return true;
+    }
+    return false;
+}
+
+static void copy_places(struct code_request *request, const struct profile *profile)
+{
+    const struct code_site *site = &request->site;
+    uint64_t offset;
+    struct location_names names;
+    for (location_id location = 0; next_location(profile, site, &location, &offset, &names);) {
+        if (names.symbol_size && site->offset - names.symbol_start >= names.symbol_size)
+            continue;
+        add_place(request, profile, offset, names);
+        if (names.symbol_size) {
+            request->start = names.symbol_start;
+            request->size = names.symbol_size;
+        }
+    }
+    vec_sort(&request->places, compare_addresses);
+}
+
+struct code_request *code_request_new(struct profile *profile, struct code_site site,
+                                      enum syntax syntax)
+{
+    struct code_request *request = xcalloc(1, sizeof *request);
+    request->site = site;
+    request->syntax = syntax;
+    if (site.function != NO_ID)
+        request->name = profile_function(profile, site.function)->name;
+    if (site.inlined != NO_ID)
+        request->inlined = profile_function(profile, site.inlined)->name;
+    copy_places(request, profile);
+    return request;
+}
+
+void code_request_free(struct code_request *request)
+{
+    if (!request)
+        return;
+    bpf_function_free(&request->kept);
+    vec_free(&request->places);
+    vec_free(&request->frames);
+    free(request);
+}
