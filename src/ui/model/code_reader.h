@@ -1,0 +1,71 @@
+/*
+ * Where the user is in annotated code, and the way back. Loading goes on in the background. Hold
+ * the profile's lock. Zeroed has nothing open.
+ */
+#pragma once
+
+#include "core/annotate/annotation.h"
+#include "core/annotate/background.h"
+#include "ui/widgets/list.h"
+
+#define AT_HOTTEST UINT64_MAX
+
+struct code_place {
+    struct code_site site;
+    uint64_t offset; /* of an instruction in the site's module, or AT_HOTTEST */
+};
+
+struct code_reader {
+    struct annotate_options options;
+    struct background_loader *loader;
+    struct code_place wanted;
+    bool is_loading;
+    struct function_code *code; /* NULL until there is some */
+    struct annotation annotation;
+    struct list list; /* over the annotation's rows */
+    bool has_leapt;   /* the cursor should now be brought to the middle */
+    VEC(struct code_place) trail;
+    code_sites copies; /* of the function that was opened */
+    size_t copy;
+};
+
+void code_reader_free(struct code_reader *reader);
+
+/* Forgets the trail and the code on show. */
+void code_reader_close(struct code_reader *reader);
+
+/* Goes to one of `copies`. */
+bool code_reader_open(struct code_reader *reader, struct view *view, size_t copy,
+                      struct error *error);
+
+/* Takes the code if it has arrived. */
+void code_reader_poll(struct code_reader *reader, struct view *view);
+
+/* Counts the view's samples again. */
+void code_reader_recount(struct code_reader *reader, struct view *view);
+
+/* These need code on show, and keep the cursor on its instruction. */
+void code_reader_set_layout(struct code_reader *reader, struct view *view,
+                            enum annotation_layout layout);
+void code_reader_set_syntax(struct code_reader *reader, struct view *view, enum syntax syntax);
+
+/* The selected row's, or NO_ID. */
+uint32_t code_reader_instruction(const struct code_reader *reader);
+
+/* Goes where the selected call or jump does. */
+bool code_reader_follow(struct code_reader *reader, struct view *view, struct error *error);
+
+/* False at the start of the trail. */
+bool code_reader_go_back(struct code_reader *reader, struct view *view);
+
+/* To the hottest row, or the next one after the selected. False if none has samples. */
+bool code_reader_go_to_heat(struct code_reader *reader, bool is_next);
+
+/* To the nearest row with this text, starting so many rows on, and going round. */
+bool code_reader_search(struct code_reader *reader, const char *text, int step);
+
+/* How many hexadecimal digits of an address tell this code's instructions apart. */
+int code_reader_address_digits(const struct code_reader *reader);
+
+/* Appends those digits, and the text. */
+void code_reader_format(const struct code_reader *reader, uint32_t instruction, struct buffer *out);
