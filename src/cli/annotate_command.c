@@ -6,6 +6,7 @@
 #include "cli/reading_options.h"
 #include "core/annotate/loader.h"
 #include "formats/report/annotation.h"
+#include "ui/theme/settings.h"
 
 #include <unistd.h>
 
@@ -176,16 +177,21 @@ static int print_profile(const struct annotate_settings *settings, struct batch 
     return status;
 }
 
-static int print_text(struct annotate_settings *settings)
+static int print_text(struct annotate_settings settings)
 {
-    struct profile_options options = view_request_profile_options(&settings->view);
+    struct settings preferences;
+    struct error error = {0};
+    if (!settings_load(&preferences, &error))
+        console_say("%s\nThe default settings are in use.", error.text);
+    settings_complete_annotation(&preferences, &settings.options);
+    struct profile_options options = view_request_profile_options(&settings.view);
     struct batch batch = {0};
-    int status = batch_open_file(&batch, settings->input, &options);
+    int status = batch_open_file(&batch, settings.input, &options);
     if (status)
         return status;
     status = batch_run(&batch, NULL, NULL);
     if (!status)
-        status = print_profile(settings, &batch);
+        status = print_profile(&settings, &batch);
     batch_close(&batch);
     return status;
 }
@@ -210,6 +216,13 @@ static bool take_operands(struct annotate_settings *settings, const struct opera
            error_set_usage(error, "--prefix-strip needs --prefix DIR");
 }
 
+/* The browser has no use for these flags, so they ask for text. */
+static bool asks_for_text(const struct annotate_settings *settings)
+{
+    return settings->is_text || settings->skips_missing || settings->percent_limit >= 0 ||
+           memcmp(&settings->print, &(struct annotation_print_options){0}, sizeof settings->print);
+}
+
 static int run_annotate(int argc, char **argv)
 {
     struct annotate_settings settings = {.percent_limit = -1};
@@ -220,7 +233,13 @@ static int run_annotate(int argc, char **argv)
         return status;
     if (!take_operands(&settings, &operands, &error))
         return console_fail(&error);
-    return print_text(&settings);
+    if (asks_for_text(&settings) || !browse_has_terminal())
+        return print_text(settings);
+    return browse_run(&(struct browse_request){.path = settings.input,
+                                               .view = settings.view,
+                                               .pane = "annotate",
+                                               .theme = settings.theme,
+                                               .annotation = &settings.options});
 }
 
 const struct command annotate_command = {

@@ -123,6 +123,7 @@ static bool run_screen(struct host *host, struct notices *parting_words, struct 
         .pane = request->pane,
         .theme = request->theme,
         .parting_words = parting_words,
+        .annotation = request->annotation,
     };
     if (request->target || request->source || request->path) {
         screen.session = request->target   ? sample(host, request->target, error)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/shared_options.h"
+#include "core/annotate/options.h"
 
 struct browse_request {
     const char *path;                    /* a recording, or "-"; used if there is no source */
@@ -12,6 +13,7 @@ struct browse_request {
         *pane; /* the one to open: "top", "tree", "flame", "branches"; NULL: the user's own */
     const char *theme;                       /* NULL: the user's own */
     const struct sampling_request *sampling; /* NULL: the defaults */
+    const struct annotate_options *annotation; /* NULL: the defaults */
 };
 
 /* Whether standard output is a terminal, and there is a keyboard to go with it. */

@@ -61,6 +61,7 @@ void profile_free(struct profile *profile)
     vec_free(&profile->spare_processes);
     stack_store_free(&profile->stacks);
     names_free(&profile->names);
+    bpf_programs_free(&profile->bpf);
     sample_log_free(&profile->log);
     id_index_free(&profile->module_index);
     id_index_free(&profile->bucket_index);

@@ -12,6 +12,7 @@
 #include "core/sample_log.h"
 #include "core/stack_end.h"
 #include "core/stack_store.h"
+#include "symbols/bpf_programs.h"
 
 struct profile_event {
     const char *name;
@@ -79,6 +80,7 @@ struct profile {
     struct stack_store stacks;
     struct names names;
     struct sample_log log;
+    struct bpf_programs bpf; /* for annotation */
 
     struct module *kernel, *unmapped, *labels; /* modules that every profile has */
     stack_id truncated;                        /* the stack that is only [truncated] */

@@ -6,9 +6,11 @@
 #include "symbols/dwarf_file.h"
 #include "symbols/dwarf_scopes.h"
 #include "symbols/elf_section.h"
+#include "symbols/line_helper.h"
 #include "symbols/range_index.h"
 
 #include <dwarf.h>
+#include <sys/stat.h>
 
 struct unit {
     Dwarf_Die die;
@@ -21,6 +23,7 @@ struct debug_info {
     VEC(struct unit) units;
     struct range_index unit_index; /* .debug_aranges is often missing or partial */
     bool skips_lines, lacks_split_files;
+    struct line_helper *helper; /* NULL unless libdw needs one */
     struct string_pool paths;
     struct u64_map whole_paths; /* by the address of a relative one */
     VEC(struct source_frame) frames;
@@ -56,15 +59,44 @@ static void index_units(struct debug_info *info)
     range_index_sort(&info->unit_index);
 }
 
+static bool is_path_of(const char *path, const struct binary *file)
+{
+    struct stat status;
+    return path && stat(path, &status) == 0 && status.st_ino == binary_identity(file)->inode;
+}
+
+static bool has_package(const char *path)
+{
+    char *package = xasprintf("%s.dwp", path);
+    struct stat status;
+    bool is_there = stat(package, &status) == 0 && S_ISREG(status.st_mode);
+    free(package);
+    return is_there;
+}
+
+/* A helper opens the file by name, and looks for a .dwp package beside that name. */
+static void prepare_helper(struct debug_info *info, const struct binary *file)
+{
+    char *real = realpath(binary_path(file), NULL);
+    const char *path = is_path_of(real, file) ? real : binary_path(file);
+    if (is_path_of(path, file) && (!info->file.dwarf || has_package(path)))
+        info->helper = line_helper_new(path);
+    free(real);
+}
+
 struct debug_info *debug_info_open(const struct binary *file, const struct binary *shared,
                                    struct error *error)
 {
     struct debug_info *info = xcalloc(1, sizeof *info);
-    if (!dwarf_file_open(&info->file, file, shared, error)) {
+    bool is_open = dwarf_file_open(&info->file, file, shared, error);
+    if (!info->file.dwarf || (is_open && info->file.directory))
+        prepare_helper(info, file);
+    if (!is_open && !info->helper) {
         debug_info_close(info);
         return NULL;
     }
-    index_units(info);
+    if (is_open)
+        index_units(info);
     return info;
 }
 
@@ -79,6 +111,7 @@ void debug_info_close(struct debug_info *info)
     vec_free(&info->frames);
     string_pool_free(&info->paths);
     u64_map_free(&info->whole_paths);
+    line_helper_free(info->helper);
     dwarf_file_close(&info->file);
     free(info);
 }
@@ -159,6 +192,8 @@ static struct scope *innermost_scope(struct debug_info *info, struct unit *unit,
 size_t debug_info_lookup(struct debug_info *info, uint64_t address,
                          const struct source_frame **frames)
 {
+    if (!info->file.dwarf)
+        return line_helper_lookup(info->helper, address, frames);
     /* Where units share a template's code, the linker kept that of the first. */
     uint32_t found = range_index_find(&info->unit_index, address, false);
     if (found == NO_ID)
@@ -166,6 +201,10 @@ size_t debug_info_lookup(struct debug_info *info, uint64_t address,
     struct unit *unit = &info->units.items[found];
     struct source_frame frame = line_at(info, unit, address);
     struct scope *scope = innermost_scope(info, unit, address);
+    size_t count =
+        !unit->scopes && info->helper ? line_helper_lookup(info->helper, address, frames) : 0;
+    if (count)
+        return count;
     info->frames.count = 0;
     if (!scope && frame.file)
         vec_push(&info->frames, frame);
@@ -185,7 +224,20 @@ void debug_info_skip_lines(struct debug_info *info)
     info->skips_lines = true;
 }
 
-bool debug_info_lacks_split_files(const struct debug_info *info)
+void debug_info_set_cancel(struct debug_info *info, const atomic_bool *cancel)
 {
-    return info->lacks_split_files;
+    if (info->helper)
+        line_helper_set_cancel(info->helper, cancel);
+}
+
+const char *debug_info_shortfall(const struct debug_info *info)
+{
+    if (!info->file.dwarf && !line_helper_is_working(info->helper))
+        return "has no lines or inlined calls: its debug info is damaged, or needs a working "
+               "llvm-symbolizer or addr2line (sudo apt-get install llvm)";
+    if (!info->lacks_split_files || (info->helper && line_helper_is_working(info->helper)))
+        return NULL;
+    return info->helper ? "lacks inlined calls: its .dwp package needs a working llvm-symbolizer "
+                          "(sudo apt-get install llvm)"
+                        : "lacks inlined calls: put its .dwo files where it was built, or beside it";
 }

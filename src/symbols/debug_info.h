@@ -1,7 +1,12 @@
-/* Source lines and inlined calls, from DWARF. Slow to open, and not thread-safe. */
+/*
+ * Source lines and inlined calls, from DWARF: through libdw, and through line_helper.h for what
+ * that cannot read. Slow to open, and not thread-safe.
+ */
 #pragma once
 
 #include "symbols/binary.h"
+
+#include <stdatomic.h>
 
 struct source_frame {
     const char *function; /* mangled; NULL if unknown */
@@ -32,5 +37,8 @@ size_t debug_info_lookup(struct debug_info *info, uint64_t address,
 /* From now on lookups give no files and lines, which take half of their time. */
 void debug_info_skip_lines(struct debug_info *info);
 
-/* Whether a lookup so far lacked inlined calls because a .dwo file is missing. */
-bool debug_info_lacks_split_files(const struct debug_info *info);
+/* Setting *cancel, from any thread, ends a lookup that waits for a helper program. */
+void debug_info_set_cancel(struct debug_info *info, const atomic_bool *cancel);
+
+/* What lookups so far have lacked, with the fix, in words that follow the file's name. Or NULL. */
+const char *debug_info_shortfall(const struct debug_info *info);

@@ -28,6 +28,7 @@ struct line_helper {
     char *path;
     const atomic_bool *cancel;
     size_t next_program;
+    bool has_answered;
     struct child child;
     struct string_pool strings;
     VEC(struct source_frame) frames;
@@ -48,18 +49,19 @@ static bool start_next(struct line_helper *helper)
     return false;
 }
 
-struct line_helper *line_helper_start(const char *path, const atomic_bool *cancel)
+struct line_helper *line_helper_new(const char *path)
 {
     struct line_helper *helper = xcalloc(1, sizeof *helper);
     helper->path = xstrdup(path);
-    helper->cancel = cancel;
-    if (start_next(helper))
-        return helper;
-    line_helper_stop(helper);
-    return NULL;
+    return helper;
 }
 
-void line_helper_stop(struct line_helper *helper)
+void line_helper_set_cancel(struct line_helper *helper, const atomic_bool *cancel)
+{
+    helper->cancel = cancel;
+}
+
+void line_helper_free(struct line_helper *helper)
 {
     if (!helper)
         return;
@@ -119,17 +121,19 @@ static bool ask(struct line_helper *helper, uint64_t address)
 size_t line_helper_lookup(struct line_helper *helper, uint64_t address,
                           const struct source_frame **frames)
 {
-    while (helper->child.pid && address != END_MARK) {
-        if (ask(helper, address)) {
-            *frames = helper->frames.items;
-            return helper->frames.count == 1 && !(*frames)->file ? 0 : helper->frames.count;
-        }
-        start_next(helper);
-    }
-    return 0;
+    if (address == END_MARK || (!helper->child.pid && !start_next(helper)))
+        return 0;
+    while (!ask(helper, address))
+        if (!start_next(helper))
+            return 0;
+    *frames = helper->frames.items;
+    if (!helper->frames.count || (helper->frames.count == 1 && !(*frames)->file))
+        return 0;
+    helper->has_answered |= (*frames)->function && (*frames)->line;
+    return helper->frames.count;
 }
 
-bool line_helper_has_failed(const struct line_helper *helper)
+bool line_helper_is_working(const struct line_helper *helper)
 {
-    return !helper->child.pid;
+    return helper->child.pid && helper->has_answered;
 }

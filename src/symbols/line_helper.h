@@ -10,13 +10,16 @@
 
 struct line_helper;
 
-/* NULL if neither is installed. Setting *cancel, which may be NULL, ends a wait at once. */
-struct line_helper *line_helper_start(const char *path, const atomic_bool *cancel);
-void line_helper_stop(struct line_helper *helper);
+/* It starts nothing until the first lookup. */
+struct line_helper *line_helper_new(const char *path);
+void line_helper_free(struct line_helper *helper);
+
+/* Setting *cancel, from any thread, ends a wait at once. */
+void line_helper_set_cancel(struct line_helper *helper, const atomic_bool *cancel);
 
 /* As debug_info_lookup(). */
 size_t line_helper_lookup(struct line_helper *helper, uint64_t address,
                           const struct source_frame **frames);
 
-/* Whether there is no program left to ask. */
-bool line_helper_has_failed(const struct line_helper *helper);
+/* Whether a program is running, and has known the function and the line of some address. */
+bool line_helper_is_working(const struct line_helper *helper);

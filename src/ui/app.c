@@ -41,6 +41,8 @@ void app_show(struct app *app, const struct pane_type *type)
     if (app->pane && app->pane->type != type && app->pane->type->leave)
         app->pane->type->leave(app->pane->state);
     app->pane = app_pane(app, type);
+    if (type->enter && app->pane != app->behind)
+        type->enter(app, app->pane->state, app->behind);
     if (type->key || !app->behind)
         app->behind = app->pane;
     else

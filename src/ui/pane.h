@@ -11,6 +11,7 @@
 #include <sys/types.h>
 
 struct app;
+struct pane;
 
 /* A key and its action. The help and the footer are made from these. */
 struct binding {
@@ -39,6 +40,8 @@ struct pane_type {
 
     bool (*is_available)(const struct app *app);
     void (*free)(void *state);
+    /* The user turns to it from another pane, or from NULL if it is the first on screen. */
+    void (*enter)(struct app *app, void *state, const struct pane *from);
     /* Another pane takes its place: it should stop whatever costs the target. */
     void (*leave)(void *state);
     /* Reads the machine at each refresh, without the lock. True if its rows are now stale. */
@@ -52,6 +55,7 @@ struct pane_type {
 };
 
 extern const struct pane_type top_pane, tree_pane, flame_pane, threads_pane, timeline_pane;
+extern const struct pane_type annotate_pane;
 extern const struct pane_type branches_pane, picker_pane, help_page, details_page, output_page;
 
 /* In the order of their tabs. Ends with NULL. */

@@ -1,6 +1,7 @@
 /* The screen: one event loop over keys, signals and new samples. */
 #pragma once
 
+#include "core/annotate/options.h"
 #include "core/thread_stats.h"
 #include "ui/model/browser.h"
 
@@ -21,6 +22,7 @@ struct screen_request {
     bool is_inverted, hides_inlined;
     const char *pane, *theme;      /* NULL: the user's own */
     struct notices *parting_words; /* gets what should still be readable once the screen is gone */
+    const struct annotate_options *annotation; /* or NULL */
 };
 
 /* Returns when the user quits. */

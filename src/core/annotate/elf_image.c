@@ -59,6 +59,8 @@ struct elf_image *elf_image_open(struct binary *binary, const atomic_bool *cance
         image->info = debug_info_open(dwarf, NULL, &image->line_problem);
     else
         error_format(&image->line_problem, 0, false, "build with -g, or install its debug symbols");
+    if (image->info)
+        debug_info_set_cancel(image->info, cancel);
 
     image->elf = binary_new_elf(binary);
     image->debug_elf = debug ? binary_new_elf(debug) : NULL;

@@ -1,6 +1,7 @@
 /* What annotation reads from one ELF file and its debug info. Slow to open. For one thread. */
 #pragma once
 
+#include "base/buffer.h"
 #include "symbols/debug_info.h"
 #include "symbols/got_slots.h"
 #include "symbols/symbol_table.h"

@@ -1,6 +1,7 @@
 #include "core/annotate/request.h"
 
 #include "base/alloc.h"
+#include "core/runtimes/code_copies.h"
 #include "symbols/address_search.h"
 
 static void add_place(struct code_request *request, const struct profile *profile, uint64_t offset,
@@ -45,6 +46,20 @@ static void copy_places(struct code_request *request, const struct profile *prof
     vec_sort(&request->places, compare_addresses);
 }
 
+static void copy_kept_code(struct code_request *request, const struct profile *profile)
+{
+    const struct code_site *site = &request->site;
+    if (site->module->kind == MODULE_KERNEL)
+        bpf_programs_find(&profile->bpf, site->offset, request->name, &request->kept);
+    const struct code_copy *copy =
+        code_copy_of(profile, (struct frame){site->offset, site->module->id});
+    if (!copy || !copy->bytes)
+        return;
+    request->start = copy->first_offset;
+    request->kept.address = copy->address;
+    buffer_append(&request->kept.bytes, copy->bytes, copy->size);
+}
+
 struct code_request *code_request_new(struct profile *profile, struct code_site site,
                                       enum syntax syntax)
 {
@@ -56,6 +71,7 @@ struct code_request *code_request_new(struct profile *profile, struct code_site 
     if (site.inlined != NO_ID)
         request->inlined = profile_function(profile, site.inlined)->name;
     copy_places(request, profile);
+    copy_kept_code(request, profile);
     return request;
 }
 

@@ -64,6 +64,14 @@ static void note_stored_names(struct namer *namer, struct questions *questions)
     }
 }
 
+/* A BPF program may be unloaded at any time, so its code is copied when it is first sampled. */
+static void keep_bpf_programs(struct profile *profile, const struct questions *questions)
+{
+    vec_for_each (question, &questions->list)
+        if (profile->origin.is_live && question->module->kind == MODULE_KERNEL)
+            bpf_programs_fetch(&profile->bpf, question->offset, question->known.function.name, NULL);
+}
+
 /* Lets go of the profile's lock meanwhile. */
 static void answer_all(struct namer *namer, struct questions *questions)
 {
@@ -75,6 +83,7 @@ static void answer_all(struct namer *namer, struct questions *questions)
     profile_lock(namer->profile);
     answers_store(&namer->answers, namer->profile, false);
     note_stored_names(namer, questions);
+    keep_bpf_programs(namer->profile, questions);
     refiner_add(namer->refiner, questions);
     questions->list.count = 0;
 }

@@ -24,7 +24,7 @@ struct refined_file {
     const struct binary *dwarf_file;
     struct debug_info *info;
     struct symbol_table *symbols; /* only after a download, which knows more than the first names */
-    bool has_told_of_split_files;
+    bool has_told_shortfall;
 };
 
 struct refiner {
@@ -60,10 +60,13 @@ static void open_dwarf(struct refiner *refiner, struct refined_file *file)
     if (!file->dwarf_file || refiner->profile->options.no_inline)
         return;
     file->info = debug_info_open(file->dwarf_file, file->download.shared, &error);
-    if (!file->info)
+    if (!file->info) {
         notices_add(refiner->profile->notices, "%s has no lines or inlined calls: %s",
                     file->module->name, error.text);
-    else if (refiner->profile->options.no_lines)
+        return;
+    }
+    debug_info_set_cancel(file->info, &refiner->errand.is_stopping);
+    if (refiner->profile->options.no_lines)
         debug_info_skip_lines(file->info);
 }
 
@@ -142,14 +145,12 @@ static void refine(struct refined_file *file, struct question *question, struct 
     }
 }
 
-static void tell_of_split_files(struct refiner *refiner, struct refined_file *file)
+static void tell_shortfall(struct refiner *refiner, struct refined_file *file)
 {
-    if (!file->info || file->has_told_of_split_files || !debug_info_lacks_split_files(file->info))
-        return;
-    file->has_told_of_split_files = true;
-    notices_add(refiner->profile->notices,
-                "%s lacks inlined calls: put its .dwo files where it was built, or beside it",
-                file->module->name);
+    const char *shortfall = file->info ? debug_info_shortfall(file->info) : NULL;
+    if (shortfall && !file->has_told_shortfall)
+        notices_add(refiner->profile->notices, "%s %s", file->module->name, shortfall);
+    file->has_told_shortfall |= shortfall != NULL;
 }
 
 static void refine_waiting(struct refiner *refiner, struct refined_file *file)
@@ -165,7 +166,7 @@ static void refine_waiting(struct refiner *refiner, struct refined_file *file)
             store(refiner);
     }
     vec_free(&file->waiting.list);
-    tell_of_split_files(refiner, file);
+    tell_shortfall(refiner, file);
 }
 
 static void advance(struct refiner *refiner, struct refined_file *file)

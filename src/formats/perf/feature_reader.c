@@ -99,11 +99,29 @@ static void note_directory(struct cursor *content, struct profile *profile)
                 "other files\nJoin them first: perf inject -i DIRECTORY -o joined.data");
 }
 
+static void copy_content(const struct cursor *content, struct buffer *out)
+{
+    buffer_truncate(out, 0);
+    buffer_append(out, content->next, content->left);
+}
+
+static void read_bpf_programs(struct cursor *content, struct profile *profile)
+{
+    copy_content(content, &profile->bpf.programs);
+}
+
+static void read_bpf_types(struct cursor *content, struct profile *profile)
+{
+    copy_content(content, &profile->bpf.types);
+}
+
 static void (*const fact_readers[])(struct cursor *content, struct profile *profile) = {
     [FEATURE_CPU_COUNT] = read_cpu_count,
     [FEATURE_TOTAL_MEMORY] = read_total_memory,
     [FEATURE_COMMAND_LINE] = read_command_line,
     [FEATURE_DIRECTORY] = note_directory,
+    [FEATURE_BPF_PROGRAMS] = read_bpf_programs,
+    [FEATURE_BPF_TYPES] = read_bpf_types,
     [FEATURE_CLOCK] = read_clock,
 };
 

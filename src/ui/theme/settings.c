@@ -49,6 +49,14 @@ static bool set(void *context, const char *key, const char *value, struct error 
         return parse_switch(value, &settings->uses_mouse, error);
     if (text_equals(key, "unicode"))
         return parse_switch(value, &settings->uses_unicode, error);
+    if (text_equals(key, "syntax"))
+        return syntax_parse(value, &settings->syntax, error);
+    if (text_equals(key, "disassemblers"))
+        return disassemblers_check(value, error) &&
+               parse_name(value, settings->disassemblers, sizeof settings->disassemblers, error);
+    if (text_equals(key, "source_map"))
+        return source_map_check(value, error) &&
+               parse_name(value, settings->source_map, sizeof settings->source_map, error);
     return error_set(error, "there is no setting called \"%s\"", key);
 }
 
@@ -68,4 +76,14 @@ bool settings_load(struct settings *settings, struct error *error)
         *settings = defaults;
     free(path);
     return is_valid;
+}
+
+void settings_complete_annotation(const struct settings *settings, struct annotate_options *options)
+{
+    if (!options->disassemblers && settings->disassemblers[0])
+        options->disassemblers = settings->disassemblers;
+    if (!options->source_map && settings->source_map[0])
+        options->source_map = settings->source_map;
+    if (options->syntax == SYNTAX_UNSET)
+        options->syntax = settings->syntax;
 }

@@ -1,7 +1,7 @@
 /* The user's preferences, from the file `config` in ptop's folder under XDG_CONFIG_HOME. */
 #pragma once
 
-#include "base/error.h"
+#include "core/annotate/options.h"
 
 #include <stdint.h>
 
@@ -10,7 +10,12 @@ struct settings {
     const struct pane_type *pane;
     uint64_t refresh, window; /* nanoseconds */
     bool starts_windowed, uses_mouse, uses_unicode;
+    char disassemblers[64], source_map[1024];
+    enum syntax syntax;
 };
 
 /* Having no file is no mistake. After a mistake, `settings` has the defaults. */
 bool settings_load(struct settings *settings, struct error *error);
+
+/* Fills in what no flag has chosen. The options then point into the settings. */
+void settings_complete_annotation(const struct settings *settings, struct annotate_options *options);

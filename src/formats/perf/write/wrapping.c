@@ -122,6 +122,13 @@ static void describe_compression(struct recording_wrapping *wrapping, int level)
     buffer_append(begin_feature(wrapping, FEATURE_COMPRESSED), words, sizeof words);
 }
 
+static void describe_copy(struct recording_wrapping *wrapping, unsigned feature,
+                          const struct buffer *content)
+{
+    if (content->size)
+        buffer_append(begin_feature(wrapping, feature), content->data, content->size);
+}
+
 void wrapping_describe(struct recording_wrapping *wrapping, struct profile *profile,
                        const struct perf_event_attr *attrs, size_t count, int compression_level)
 {
@@ -132,6 +139,8 @@ void wrapping_describe(struct recording_wrapping *wrapping, struct profile *prof
         describe_this_machine(wrapping, &profile->origin);
     describe_build_ids(wrapping, profile);
     describe_events(wrapping, profile, attrs, count);
+    describe_copy(wrapping, FEATURE_BPF_PROGRAMS, &profile->bpf.programs);
+    describe_copy(wrapping, FEATURE_BPF_TYPES, &profile->bpf.types);
     if (compression_level)
         describe_compression(wrapping, compression_level);
 }
@@ -158,6 +167,8 @@ static void encode_feature_records(const struct recording_wrapping *wrapping, st
         const struct buffer *content = &wrapping->features[feature];
         if (feature == FEATURE_TRACING_DATA || feature == FEATURE_BUILD_ID ||
             feature == FEATURE_EVENT_DESCRIPTIONS) /* other records say these */
+            continue;
+        if (feature == FEATURE_BPF_PROGRAMS || feature == FEATURE_BPF_TYPES) /* too large */
             continue;
         size_t start = encode_record_begin(out, RECORD_FEATURE, 0);
         encode_u64(out, (uint64_t)feature);
