@@ -72,37 +72,55 @@ static bool set_no_source(void *member, const char *value, struct error *error)
 #define MEMBER(name) offsetof(struct annotate_settings, name)
 
 static const struct option_spec annotate_specs[] = {
-    {'i', "input", "FILE", "the profile (default perf.data; - is standard input)", option_set_text, MEMBER(input)},
-    {'s', "symbol", "NAME", "the function (default: the hottest)", option_set_text, MEMBER(options.symbol)},
+    {'i', "input", "FILE", "the profile (default perf.data; - is standard input)", option_set_text,
+     MEMBER(input)},
+    {'s', "symbol", "NAME", "the function (default: the hottest)", option_set_text,
+     MEMBER(options.symbol)},
     {0, "stdio", NULL, "print text, even on a terminal", option_set_true, MEMBER(is_text)},
     {0, "stdio2", NULL, NULL, option_set_true, MEMBER(is_text)},
     {0, "tui", NULL, NULL, option_set_false, MEMBER(is_text)},
     {0, "theme", "NAME", "the browser's colours", option_set_text, MEMBER(theme)},
-    {'M', "disassembler-style", "STYLE", "att (default) or intel", set_syntax, MEMBER(options.syntax)},
-    {0, "disassemblers", "LIST", "which to try, in order (default capstone,llvm,objdump)", set_disassemblers, MEMBER(options.disassemblers)},
-    {'k', "vmlinux", "FILE", "the kernel's code and debug info", option_set_text, MEMBER(options.vmlinux)},
-    {0, "percent-type", "TYPE", "shares of the function (local-period) or of all (global-period)", set_percent_type, MEMBER(options.shares_are_global)},
+    {'M', "disassembler-style", "STYLE", "att (default) or intel", set_syntax,
+     MEMBER(options.syntax)},
+    {0, "disassemblers", "LIST", "which to try, in order (default capstone,llvm,objdump)",
+     set_disassemblers, MEMBER(options.disassemblers)},
+    {'k', "vmlinux", "FILE", "the kernel's code and debug info", option_set_text,
+     MEMBER(options.vmlinux)},
+    {0, "percent-type", "TYPE", "shares of the function (local-period) or of all (global-period)",
+     set_percent_type, MEMBER(options.shares_are_global)},
     {0},
 };
 
 static const struct option_spec source_specs[] = {
-    {0, "source", NULL, "source between the instructions (default)", set_mixed, MEMBER(options.layout)},
+    {0, "source", NULL, "source between the instructions (default)", set_mixed,
+     MEMBER(options.layout)},
     {0, "no-source", NULL, "instructions only", set_no_source, MEMBER(options.layout)},
-    {0, "source-only", NULL, "source only, with the share of each line", set_source_only, MEMBER(options.layout)},
-    {0, "source-map", "FROM=TO[,...]", "what was built in FROM is now in TO", set_source_map, MEMBER(options.source_map)},
-    {0, "prefix", "DIR", "put this before source paths", option_set_text, MEMBER(options.source_prefix)},
-    {0, "prefix-strip", "N", "with --prefix, first drop N directories from them", set_count, MEMBER(options.prefix_strip)},
+    {0, "source-only", NULL, "source only, with the share of each line", set_source_only,
+     MEMBER(options.layout)},
+    {0, "source-map", "FROM=TO[,...]", "what was built in FROM is now in TO", set_source_map,
+     MEMBER(options.source_map)},
+    {0, "prefix", "DIR", "put this before source paths", option_set_text,
+     MEMBER(options.source_prefix)},
+    {0, "prefix-strip", "N", "with --prefix, first drop N directories from them", set_count,
+     MEMBER(options.prefix_strip)},
     {0},
 };
 
 static const struct option_spec text_specs[] = {
-    {'n', "show-nr-samples", NULL, "add a column of sample counts", option_set_true, MEMBER(print.shows_samples)},
-    {0, "show-total-period", NULL, "add a column of summed periods", option_set_true, MEMBER(print.shows_period)},
-    {'l', "print-line", NULL, "start with the hottest source lines", option_set_true, MEMBER(print.shows_hot_lines)},
-    {'P', "full-paths", NULL, "keep the directories of source files", option_set_true, MEMBER(print.shows_full_paths)},
-    {0, "asm-raw", NULL, "show each instruction's bytes", option_set_true, MEMBER(print.shows_bytes)},
-    {0, "percent-limit", "N", "print every function that has N percent or more", option_set_percent, MEMBER(percent_limit)},
-    {0, "skip-missing", NULL, "pass over functions that have no instructions or lines", option_set_true, MEMBER(skips_missing)},
+    {'n', "show-nr-samples", NULL, "add a column of sample counts", option_set_true,
+     MEMBER(print.shows_samples)},
+    {0, "show-total-period", NULL, "add a column of summed periods", option_set_true,
+     MEMBER(print.shows_period)},
+    {'l', "print-line", NULL, "start with the hottest source lines", option_set_true,
+     MEMBER(print.shows_hot_lines)},
+    {'P', "full-paths", NULL, "keep the directories of source files", option_set_true,
+     MEMBER(print.shows_full_paths)},
+    {0, "asm-raw", NULL, "show each instruction's bytes", option_set_true,
+     MEMBER(print.shows_bytes)},
+    {0, "percent-limit", "N", "print every function that has N percent or more", option_set_percent,
+     MEMBER(percent_limit)},
+    {0, "skip-missing", NULL, "pass over functions that have no instructions or lines",
+     option_set_true, MEMBER(skips_missing)},
     {'q', "quiet", NULL, "leave out headings and notes", option_set_true, MEMBER(print.is_quiet)},
     {0},
 };
@@ -120,8 +138,8 @@ static const struct option_group groups[] = {
 static bool print_site(const struct annotate_settings *settings, struct code_loader *loader,
                        struct view *view, struct code_site site, bool follows_another)
 {
-    struct function_code *code =
-        code_loader_load(loader, code_request_new(view_profile(view), site, settings->options.syntax));
+    struct function_code *code = code_loader_load(
+        loader, code_request_new(view_profile(view), site, settings->options.syntax));
     bool has_content = code->backend || code->has_lines;
     if (has_content || (!settings->skips_missing && site.module->kind != MODULE_SYNTHETIC)) {
         if (follows_another)
@@ -207,8 +225,10 @@ static bool take_operands(struct annotate_settings *settings, const struct opera
         else if (!settings->options.symbol)
             settings->options.symbol = word;
         else
-            return error_set_usage(error, "unexpected argument '%s'\nName one function, and the "
-                                   "profile with -i FILE.", word);
+            return error_set_usage(error,
+                                   "unexpected argument '%s'\nName one function, and the "
+                                   "profile with -i FILE.",
+                                   word);
     }
     if (!settings->input)
         settings->input = "perf.data";

@@ -11,8 +11,8 @@ struct browse_request {
     struct view_request view;
     const char
         *pane; /* the one to open: "top", "tree", "flame", "branches"; NULL: the user's own */
-    const char *theme;                       /* NULL: the user's own */
-    const struct sampling_request *sampling; /* NULL: the defaults */
+    const char *theme;                         /* NULL: the user's own */
+    const struct sampling_request *sampling;   /* NULL: the defaults */
     const struct annotate_options *annotation; /* NULL: the defaults */
 };
 

@@ -237,7 +237,8 @@ const char *debug_info_shortfall(const struct debug_info *info)
                "llvm-symbolizer or addr2line (sudo apt-get install llvm)";
     if (!info->lacks_split_files || (info->helper && line_helper_is_working(info->helper)))
         return NULL;
-    return info->helper ? "lacks inlined calls: its .dwp package needs a working llvm-symbolizer "
-                          "(sudo apt-get install llvm)"
-                        : "lacks inlined calls: put its .dwo files where it was built, or beside it";
+    return info->helper
+               ? "lacks inlined calls: its .dwp package needs a working llvm-symbolizer "
+                 "(sudo apt-get install llvm)"
+               : "lacks inlined calls: put its .dwo files where it was built, or beside it";
 }

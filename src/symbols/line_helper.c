@@ -40,7 +40,8 @@ static bool start_next(struct line_helper *helper)
     while (helper->next_program < ARRAY_COUNT(programs) && !(helper->cancel && *helper->cancel)) {
         const char *const *flags = programs[helper->next_program].flags;
         const char *name = programs[helper->next_program++].name;
-        const char *arguments[] = {name, "-a", "-f", "-i", "-e", helper->path, flags[0], flags[1], NULL};
+        const char *arguments[] = {name,         "-a",     "-f",     "-i", "-e",
+                                   helper->path, flags[0], flags[1], NULL};
         if (child_start(&helper->child, arguments, -1, NULL)) {
             helper->child.cancel = helper->cancel;
             return true;

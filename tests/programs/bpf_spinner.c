@@ -13,7 +13,14 @@
 #include <unistd.h>
 
 #define STRINGS "\0int\0spinner\0spinner.bpf.c\0x = 1;\0x = x * 0x5eed % 0x1235;\0return 0;"
-enum { NAME_INT = 1, NAME_SPINNER = 5, NAME_FILE = 13, TEXT_START = 27, TEXT_HOT = 34, TEXT_END = 59 };
+enum {
+    NAME_INT = 1,
+    NAME_SPINNER = 5,
+    NAME_FILE = 13,
+    TEXT_START = 27,
+    TEXT_HOT = 34,
+    TEXT_END = 59
+};
 enum { STEPS = 200, FUNCTION_TYPE = 3 };
 
 static int bpf(int command, union bpf_attr *attr)

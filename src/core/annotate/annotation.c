@@ -142,7 +142,8 @@ static void collect_mentions(const struct function_code *code, mentions *list)
     for (uint32_t index = 0; index < code->instructions.count; index++) {
         const struct code_instruction *instruction = &code->instructions.items[index];
         for (uint32_t depth = 0; depth < MAX(instruction->frame_count, 1); depth++) {
-            struct code_frame frame = instruction->frame_count ? instruction->frames[depth] : lineless;
+            struct code_frame frame =
+                instruction->frame_count ? instruction->frames[depth] : lineless;
             if (!frame.function)
                 frame.function = code->name;
             uint64_t *section =
@@ -198,8 +199,8 @@ static void add_section(struct annotation *annotation, const struct mention *fir
         uint64_t line = mention->frame.line;
         if (line >= next_line) {
             bool skips = mention == first || line - next_line > GAP_LIMIT;
-            add_plain_lines(annotation, mention, skips ? line - MIN(line, CONTEXT_LINES) : next_line,
-                            line);
+            add_plain_lines(annotation, mention,
+                            skips ? line - MIN(line, CONTEXT_LINES) : next_line, line);
             add_source_row(annotation, ROW_SOURCE, mention, mention->frame.line);
             next_line = line + 1;
         } else if (mention->instruction == mention[-1].instruction) {

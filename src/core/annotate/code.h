@@ -17,9 +17,9 @@ struct code_instruction {
     uint64_t offset; /* in the module */
     struct listed_instruction listed;
     const uint8_t *bytes;
-    const char *part; /* the name of the function or of its .cold part, if this begins it */
-    const char *name; /* of its target or its reference, or NULL */
-    uint32_t target;  /* the instruction of this code that it goes to, or NO_ID */
+    const char *part;       /* the name of the function or of its .cold part, if this begins it */
+    const char *name;       /* of its target or its reference, or NULL */
+    uint32_t target;        /* the instruction of this code that it goes to, or NO_ID */
     uint64_t target_offset; /* in the module, of other code that it goes to; else 0 */
     bool targets_stub, is_target;
     const struct code_frame *frames; /* the real function first, then what was inlined */
@@ -34,7 +34,7 @@ struct code_span {
 
 struct function_code {
     struct code_site site;
-    const char *name;
+    const char *name, *object;
     const char *inlined; /* the name of the site's, or NULL */
     const char *backend; /* NULL if there is no text: the instructions are then those sampled */
     const char *origin;  /* where the bytes came from */

@@ -77,7 +77,10 @@ static bool add_part(struct job *job, const struct symbol *symbol, const char *n
     if (!symbol->size || symbol->size > SIZE_LIMIT)
         return error_set(error, "its size, %u bytes, is not that of a function", symbol->size);
     uint8_t *bytes = arena_alloc(&code->strings.arena, symbol->size);
-    struct machine_code machine = {code->arch, symbol->address, bytes, symbol->size,
+    struct machine_code machine = {code->arch,
+                                   symbol->address,
+                                   bytes,
+                                   symbol->size,
                                    job->request->syntax == SYNTAX_INTEL,
                                    job->loader->supplier.cancel};
     struct listing listing = {0};
@@ -96,8 +99,10 @@ static bool add_part(struct job *job, const struct symbol *symbol, const char *n
     }
     add_span(code, first);
     if (listing.undecoded)
-        function_code_note(code, "%s cannot decode some of the bytes, so the instructions after "
-                           "a (bad) may be wrong", listing.backend);
+        function_code_note(code,
+                           "%s cannot decode some of the bytes, so the instructions after "
+                           "a (bad) may be wrong",
+                           listing.backend);
     code->backend = code->backend ? code->backend : listing.backend;
     listing_free(&listing);
     return true;
@@ -140,7 +145,8 @@ static void name_target(struct job *job, struct code_instruction *instruction)
     if (target != NO_ID) {
         instruction->target = target;
         code->instructions.items[target].is_target = true;
-        if (instruction->listed.flow == FLOW_CALL && code->instructions.items[target].offset == offset)
+        if (instruction->listed.flow == FLOW_CALL &&
+            code->instructions.items[target].offset == offset)
             instruction->name = code->instructions.items[target].part;
         return;
     }
@@ -215,9 +221,10 @@ static void look_up_frames(struct job *job, struct code_instruction *instruction
     const struct supply *supply = &job->supply;
     uint64_t address = instruction->listed.address;
     const struct source_frame *frames = NULL;
-    size_t count = supply->image && supply->image->info
-                       ? debug_info_lookup(supply->image->info, address + supply->image_bias, &frames)
-                       : 0;
+    size_t count =
+        supply->image && supply->image->info
+            ? debug_info_lookup(supply->image->info, address + supply->image_bias, &frames)
+            : 0;
     if (count) {
         set_frames(job, instruction, frames, count);
     } else if (supply->kept && (count = count_up_to(&supply->kept->lines, address))) {
@@ -297,6 +304,7 @@ struct function_code *code_loader_load(struct code_loader *loader, struct code_r
     struct error error;
     code->site = request->site;
     code->name = keep(&job, request->name ? request->name : "[unknown]");
+    code->object = keep(&job, request->object);
     code->inlined = keep(&job, request->inlined);
     if (!supplier_find(&loader->supplier, request, &job.supply, &error) ||
         !disassemble(&job, &error)) {

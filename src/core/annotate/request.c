@@ -8,7 +8,8 @@ static void add_place(struct code_request *request, const struct profile *profil
                       struct location_names names)
 {
     vec_push(&request->places, (struct sampled_place){offset, request->frames.count, names.count});
-    for (const struct named_frame *frame = names.frames; frame < names.frames + names.count; frame++)
+    for (const struct named_frame *frame = names.frames; frame < names.frames + names.count;
+         frame++)
         vec_push(&request->frames,
                  (struct source_frame){profile_function(profile, frame->function)->name,
                                        frame->file, frame->line});
@@ -66,8 +67,11 @@ struct code_request *code_request_new(struct profile *profile, struct code_site 
     struct code_request *request = xcalloc(1, sizeof *request);
     request->site = site;
     request->syntax = syntax;
-    if (site.function != NO_ID)
+    request->object = site.module->name;
+    if (site.function != NO_ID) {
         request->name = profile_function(profile, site.function)->name;
+        request->object = profile_function(profile, site.function)->object;
+    }
     if (site.inlined != NO_ID)
         request->inlined = profile_function(profile, site.inlined)->name;
     copy_places(request, profile);

@@ -10,8 +10,9 @@ struct code_request {
     struct code_site site;
     enum syntax syntax;
     const char *name, *inlined; /* of the site's functions, or NULL */
-    uint64_t start;             /* as an offset in the module */
-    uint32_t size;              /* 0 if unknown */
+    const char *object;
+    uint64_t start; /* as an offset in the module */
+    uint32_t size;  /* 0 if unknown */
 
     /* Code that lies in no file, where the profile has kept it. */
     struct bpf_function kept;

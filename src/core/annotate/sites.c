@@ -163,7 +163,8 @@ static size_t distance_to(const char *typed, const char *name)
         return 0;
     char *bare = xstrndup(name, strcspn(name, "("));
     const char *colon = strrchr(bare, ':');
-    size_t distance = MIN(text_distance(typed, bare), text_distance(typed, colon ? colon + 1 : bare));
+    size_t distance =
+        MIN(text_distance(typed, bare), text_distance(typed, colon ? colon + 1 : bare));
     free(bare);
     return distance;
 }

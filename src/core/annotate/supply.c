@@ -67,14 +67,16 @@ static struct binary *search_vmlinux(const struct origin *origin)
     struct error error;
     struct binary *found = open_vmlinux("vmlinux", origin, &error);
     for (size_t i = 0; !found && origin->kernel_release && i < ARRAY_COUNT(places); i++) {
-        char *path = xasprintf("%s%s%s%s", root, places[i][0], origin->kernel_release, places[i][1]);
+        char *path =
+            xasprintf("%s%s%s%s", root, places[i][0], origin->kernel_release, places[i][1]);
         found = open_vmlinux(path, origin, &error);
         free(path);
     }
     return found ? found : debug_file_find_by_id(&origin->kernel_build_id, root);
 }
 
-/* Fails only for a file that the user named. KASLR moves the kernel, and the anchor says how far. */
+/* Fails only for a file that the user named. KASLR moves the kernel, and the anchor says how far.
+ */
 static bool find_vmlinux(struct supplier *supplier, struct supply *supply, struct error *error)
 {
     const struct origin *origin = supplier->origin;
@@ -158,7 +160,8 @@ bool supplier_find(struct supplier *supplier, struct code_request *request, stru
     if (request->kept.bytes.size) {
         supply->kept = &request->kept;
         supply->origin = "the JIT compiler's output";
-        supply->offset_bias = module->kind == MODULE_KERNEL ? 0 : request->start - request->kept.address;
+        supply->offset_bias =
+            module->kind == MODULE_KERNEL ? 0 : request->start - request->kept.address;
         supply->address -= supply->offset_bias;
     }
     return supply->kept || module->kind == MODULE_KERNEL ||
@@ -203,8 +206,10 @@ bool supply_read(struct supply *supply, uint64_t address, void *bytes, size_t si
     if (supply->image && elf_image_read(supply->image, address + supply->image_bias, bytes, size))
         return true;
     if (!supply->may_read_kcore)
-        return error_set(error, "%s does not hold this code: the file that ran is needed, as a "
-                                "debug file has none", binary_path(supply->image->binary));
+        return error_set(error,
+                         "%s does not hold this code: the file that ran is needed, as a "
+                         "debug file has none",
+                         binary_path(supply->image->binary));
     error_add_hint(error, "Only root may, on a kernel that has it. " VMLINUX_HINT);
     return false;
 }

@@ -25,8 +25,8 @@ struct supply {
     uint64_t address;     /* of the request's offset */
     uint64_t offset_bias; /* add to an address for its offset in the module */
 
-    struct elf_image *image; /* or NULL */
-    uint64_t image_bias;     /* add to an address for the image's */
+    struct elf_image *image;         /* or NULL */
+    uint64_t image_bias;             /* add to an address for the image's */
     const struct kallsyms *kallsyms; /* the running kernel's, or NULL */
     uint64_t running_bias;           /* add to an address for the running kernel's */
     bool may_read_kcore;

@@ -69,7 +69,8 @@ static void keep_bpf_programs(struct profile *profile, const struct questions *q
 {
     vec_for_each (question, &questions->list)
         if (profile->origin.is_live && question->module->kind == MODULE_KERNEL)
-            bpf_programs_fetch(&profile->bpf, question->offset, question->known.function.name, NULL);
+            bpf_programs_fetch(&profile->bpf, question->offset, question->known.function.name,
+                               NULL);
 }
 
 /* Lets go of the profile's lock meanwhile. */

@@ -97,7 +97,8 @@ static void print_row(struct printer *printer, const struct annotation_row *row)
         if (row->kind == ROW_SOURCE)
             add_source(printer, row);
         else
-            add_instruction(printer, &printer->annotation.code->instructions.items[row->instruction]);
+            add_instruction(printer,
+                            &printer->annotation.code->instructions.items[row->instruction]);
     }
     end_line(printer);
 }
@@ -107,12 +108,12 @@ static void print_summary(struct printer *printer, const struct profile_event *e
     const struct annotation *annotation = &printer->annotation;
     const struct function_code *code = annotation->code;
     struct buffer *line = &printer->line;
-    buffer_printf(line, "# %s in %s", code->name, code->site.module->name);
+    buffer_printf(line, "# %s%s%s", code->name, *code->object ? " in " : "", code->object);
     if (code->inlined)
         buffer_printf(line, ", into which %s is inlined", code->inlined);
     end_line(printer);
-    buffer_printf(line, "# %.2f%% of %s", percent_of(annotation->self.weight, annotation->shown.weight),
-                  event->name);
+    buffer_printf(line, "# %.2f%% of %s",
+                  percent_of(annotation->self.weight, annotation->shown.weight), event->name);
     if (!event->lacks_sample_counts)
         buffer_printf(line, " (%" PRIu64 " samples)", annotation->self.samples);
     buffer_printf(line, ", %.2f%% with its calls",
@@ -126,7 +127,10 @@ static void print_summary(struct printer *printer, const struct profile_event *e
               ? "# Shares are of all samples.\n"
               : "# Self is a share of its own samples, and Calls of those with its calls.\n",
           printer->out);
-    fprintf(printer->out, "#\n#   Self   Calls%s%s\n", printer->print->shows_samples ? "  Samples" : "",
+    if (code->backend && !event->attr.precise_ip)
+        fputs("# A sample tends to land just after the instruction that was slow.\n", printer->out);
+    fprintf(printer->out, "#\n#   Self   Calls%s%s\n",
+            printer->print->shows_samples ? "  Samples" : "",
             printer->print->shows_period ? "         Period" : "");
 }
 
@@ -144,7 +148,8 @@ void annotation_print(const struct function_code *code, const struct view *view,
 {
     struct printer printer = {.options = options, .print = print, .out = out};
     bool has_hot_lines = print->shows_hot_lines && code->has_lines;
-    annotation_build(&printer.annotation, code, view, has_hot_lines ? LAYOUT_SOURCE : options->layout);
+    annotation_build(&printer.annotation, code, view,
+                     has_hot_lines ? LAYOUT_SOURCE : options->layout);
     if (!print->is_quiet)
         print_summary(&printer, &view_profile(view)->events.items[view_options(view)->event]);
     if (has_hot_lines) {

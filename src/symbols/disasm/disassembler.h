@@ -14,7 +14,7 @@ struct machine_code {
     uint64_t address;
     const uint8_t *bytes;
     size_t size;
-    bool wants_intel_syntax; /* x86 only; else AT&T */
+    bool wants_intel_syntax;   /* x86 only; else AT&T */
     const atomic_bool *cancel; /* NULL, or a flag that ends the wait for objdump */
 };
 

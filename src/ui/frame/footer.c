@@ -18,8 +18,10 @@ static void draw_hint(struct pen *pen, const char *label, const char *hint)
 
 static void draw_hints(const struct app *app, struct pen *pen, const struct binding *binding)
 {
+    bool are_own = binding == app->pane->type->bindings;
     for (; binding && binding->label; binding++)
-        if (binding->hint && (!binding->applies || binding->applies(app)))
+        if (binding->hint && (!binding->applies || binding->applies(app)) &&
+            (are_own || !keys_pane_binds(app, binding->codes[0])))
             draw_hint(pen, binding->label, binding->hint);
 }
 
@@ -28,7 +30,7 @@ static void draw_keys(const struct app *app, struct pen pen)
     struct pen always = pen_take_end(&pen, (int)strlen(" ? help  q quit "));
     draw_hint(&always, "?", "help");
     draw_hint(&always, "q", "quit");
-    if (keys_can_go_back(app))
+    if (keys_can_go_back(app) && !keys_pane_binds(app, INPUT_ESCAPE))
         draw_hint(&pen, "Esc", "back");
     draw_hints(app, &pen, app->pane->type->bindings);
     if (app->pane->type->key && app->browser)

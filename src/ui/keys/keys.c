@@ -107,6 +107,11 @@ static const struct binding *find_binding(const struct binding *binding, int cod
     return NULL;
 }
 
+bool keys_pane_binds(const struct app *app, int code)
+{
+    return find_binding(app->pane->type->bindings, code) != NULL;
+}
+
 static bool run_binding(struct app *app, const struct binding *bindings, int code)
 {
     const struct binding *binding = find_binding(bindings, code);

@@ -15,6 +15,9 @@ extern const struct binding general_bindings[];
 /* Offers it to the prompt, the pane, its bindings and the others, in turn. Without the lock. */
 void keys_dispatch(struct app *app, struct input input);
 
+/* Whether the pane on screen has its own use for a key. */
+bool keys_pane_binds(const struct app *app, int code);
+
 /* Whether Esc has a page to leave or a step to undo. */
 bool keys_can_go_back(const struct app *app);
 

@@ -52,8 +52,8 @@ static struct code_place current_place(const struct code_reader *reader)
 {
     uint32_t index = code_reader_instruction(reader);
     const struct function_code *code = reader->code;
-    return (struct code_place){code->site,
-                               index == NO_ID ? AT_HOTTEST : code->instructions.items[index].offset};
+    return (struct code_place){code->site, index == NO_ID ? AT_HOTTEST
+                                                          : code->instructions.items[index].offset};
 }
 
 static void leap_to(struct code_reader *reader, size_t row)

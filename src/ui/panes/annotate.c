@@ -13,7 +13,7 @@ struct annotate {
     struct code_reader reader;
     const struct pane_type *origin; /* where Esc leads */
     bool was_entered;
-    bool awaits_samples; /* to find the hottest function, or the one on the command line */
+    bool awaits_samples;  /* to find the hottest function, or the one on the command line */
     struct error problem; /* why nothing is open */
     struct buffer search;
     int first_row_y;
@@ -75,7 +75,7 @@ static void draw_title(const struct code_reader *reader, struct pen pen)
     const struct annotation *annotation = &reader->annotation;
     const struct function_code *code = reader->code;
     if (pen_room(&pen) >= 70)
-        pen_right(&pen, ROLE_MUTED, "  %s  self %.1f%%  total %.1f%% ", code->site.module->name,
+        pen_right(&pen, ROLE_MUTED, "  %s  self %.1f%%  total %.1f%% ", code->object,
                   percent_of(annotation->self.weight, annotation->shown.weight),
                   percent_of(annotation->total.weight, annotation->shown.weight));
     if (reader->copies.count > 1 && !reader->trail.count)
@@ -277,17 +277,31 @@ static void next_copy(struct app *app, void *state)
 }
 
 static const struct binding bindings[] = {
-    {{INPUT_ESCAPE, INPUT_LEFT}, "Esc ←", "back", "back from a call or a jump, then to the previous pane", go_back},
+    {{INPUT_ESCAPE, INPUT_LEFT},
+     "Esc ←",
+     "back",
+     "back from a call or a jump, then to the previous pane",
+     go_back},
     {{INPUT_ENTER, INPUT_RIGHT}, "Enter →", "follow", "follow the call or the jump", follow},
     {{INPUT_TAB}, "Tab", "hot", "the next hottest row", go_to_next_heat},
     {{'H'}, "H", NULL, "the hottest row", go_to_hottest},
-    {{'s'}, "s", "source", "source only, instructions only, or both", next_layout, has_both_kinds_of_row},
+    {{'s'},
+     "s",
+     "source",
+     "source only, instructions only, or both",
+     next_layout,
+     has_both_kinds_of_row},
     {{'/'}, "/", "search", "search the instructions and the source", ask_for_search},
     {{'n'}, "n", NULL, "the next match", search_forward},
     {{'N'}, "N", NULL, "the previous match", search_backward},
     {{'M'}, "M", "syntax", "AT&T or Intel syntax", toggle_syntax, has_x86_text},
     {{'%'}, "%", NULL, "shares of this function, or of all samples", toggle_basis},
-    {{']'}, "]", NULL, "the next place where this function is inlined, or has a copy", next_copy, has_copies},
+    {{']'},
+     "]",
+     NULL,
+     "the next place where this function is inlined, or has a copy",
+     next_copy,
+     has_copies},
     {.label = NULL},
 };
 

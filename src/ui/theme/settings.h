@@ -18,4 +18,5 @@ struct settings {
 bool settings_load(struct settings *settings, struct error *error);
 
 /* Fills in what no flag has chosen. The options then point into the settings. */
-void settings_complete_annotation(const struct settings *settings, struct annotate_options *options);
+void settings_complete_annotation(const struct settings *settings,
+                                  struct annotate_options *options);

@@ -11,7 +11,7 @@ struct listing_style {
     const struct code_reader *reader;
     const char *match;
     bool shows_calls, shows_bars;
-    uint64_t largest; /* self weight */
+    uint64_t largest;            /* self weight */
     size_t arrow_from, arrow_to; /* rows; equal if there is no arrow */
     enum role arrow_role;
 };
@@ -33,7 +33,8 @@ static uint32_t find_loop_jump(const struct function_code *code, uint32_t inside
         const struct code_instruction *jump = &code->instructions.items[i];
         if (jump->part && i > inside)
             break;
-        if (jump->target <= inside && jump->listed.flow != FLOW_CALL && i - jump->target < shortest) {
+        if (jump->target <= inside && jump->listed.flow != FLOW_CALL &&
+            i - jump->target < shortest) {
             found = i;
             shortest = i - jump->target;
         }
@@ -115,9 +116,9 @@ static void draw_instruction(const struct listing_style *style, uint32_t index, 
     struct buffer text = {0};
     code_reader_format(style->reader, index, &text);
     pen_printf(pen, ROLE_ACCENT, "%s ", flow_mark(&code->instructions.items[index], index));
-    enum role role = !function_code_is_wanted(code, index)       ? ROLE_MUTED
+    enum role role = !function_code_is_wanted(code, index)    ? ROLE_MUTED
                      : heat.self.weight > style->largest / 10 ? ROLE_STRONG
-                                                                 : ROLE_TEXT;
+                                                              : ROLE_TEXT;
     draw_matching(pen, role, buffer_text(&text), style->match);
     buffer_free(&text);
 }
