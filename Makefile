@@ -18,7 +18,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wformat=2 
 SOURCE_FLAGS = -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DPTOP_VERSION='"$(VERSION)"' \
 	-DPTOP_FEATURES='"$(subst $() ,$(COMMA),$(strip $(FEATURES)))"' -DPTOP_IS_STATIC=$(if $(STATIC),1,0) \
 	-Isrc -I$(BUILD)/generated $(FEATURE_CFLAGS) $(CPPFLAGS)
-CODE_FLAGS = -pthread -ffunction-sections -fdata-sections $(CFLAGS) \
+CODE_FLAGS = -pthread -ffunction-sections -fdata-sections $(TUNING) $(CFLAGS) \
 	$(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CODE_FLAGS) -MMD -MP
 LINK = $(CC) $(CODE_FLAGS) -Wl,--gc-sections $(if $(STATIC),-static) $(LDFLAGS)

@@ -38,6 +38,10 @@ ifeq ($(shell command -v $(PKG_CONFIG)),)
 MISSING_PACKAGES += pkg-config
 endif
 
+# On x86, gcc clears and copies a struct of a few hundred bytes with `rep`, which is slow to start.
+TUNING := $(shell $(CC) -mstringop-strategy=libcall -E -x c /dev/null >/dev/null 2>&1 && \
+	echo -mstringop-strategy=libcall)
+
 # libunwind exports its own _Unwind_*, which would break C++ exceptions in libraries loaded later.
 ifndef STATIC
 FEATURE_LIBS += -Wl,--push-state,--no-as-needed -lgcc_s -Wl,--pop-state

@@ -27,26 +27,6 @@ uint64_t hash_bytes(const void *bytes, size_t size)
     return hash_pair(hash, word);
 }
 
-/* The slot that holds the key, or the free one where it would go. */
-static struct u64_map_slot *slot_for(const struct u64_map *map, uint64_t key)
-{
-    if (key == 0)
-        return &map->slots[map->capacity];
-    for (size_t position = hash_u64(key);; position++) {
-        struct u64_map_slot *slot = &map->slots[position & (map->capacity - 1)];
-        if (slot->key == key || slot->key == 0)
-            return slot;
-    }
-}
-
-uint64_t *u64_map_find(const struct u64_map *map, uint64_t key)
-{
-    if (!map->count || (key == 0 && !map->has_zero))
-        return NULL;
-    struct u64_map_slot *slot = slot_for(map, key);
-    return slot->key == key ? &slot->value : NULL;
-}
-
 static void u64_map_grow(struct u64_map *map)
 {
     struct u64_map old = *map;
@@ -54,7 +34,7 @@ static void u64_map_grow(struct u64_map *map)
     map->slots = xcalloc(map->capacity + 1, sizeof *map->slots);
     size_t position = 0;
     for (const struct u64_map_slot *slot; (slot = u64_map_next(&old, &position));)
-        *slot_for(map, slot->key) = *slot;
+        *u64_map_slot_for(map, slot->key) = *slot;
     free(old.slots);
 }
 
@@ -65,7 +45,7 @@ uint64_t *u64_map_insert(struct u64_map *map, uint64_t key)
         return known;
     if (is_crowded(map->count, map->capacity))
         u64_map_grow(map);
-    struct u64_map_slot *slot = slot_for(map, key);
+    struct u64_map_slot *slot = u64_map_slot_for(map, key);
     *slot = (struct u64_map_slot){.key = key};
     map->has_zero |= key == 0;
     map->count++;
@@ -82,7 +62,7 @@ void u64_map_remove(struct u64_map *map, uint64_t key)
         return;
     }
     /* Later entries of the same run move back, so that no search stops at the hole. */
-    size_t mask = map->capacity - 1, hole = (size_t)(slot_for(map, key) - map->slots);
+    size_t mask = map->capacity - 1, hole = (size_t)(u64_map_slot_for(map, key) - map->slots);
     for (size_t next = (hole + 1) & mask; map->slots[next].key; next = (next + 1) & mask) {
         size_t home = hash_u64(map->slots[next].key) & mask;
         if (((next - home) & mask) >= ((next - hole) & mask)) {

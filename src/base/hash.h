@@ -30,8 +30,27 @@ struct u64_map {
     bool has_zero;
 };
 
+/* The slot that holds the key, or the free one where it would go. */
+static inline struct u64_map_slot *u64_map_slot_for(const struct u64_map *map, uint64_t key)
+{
+    if (key == 0)
+        return &map->slots[map->capacity];
+    for (size_t position = hash_u64(key);; position++) {
+        struct u64_map_slot *slot = &map->slots[position & (map->capacity - 1)];
+        if (slot->key == key || slot->key == 0)
+            return slot;
+    }
+}
+
 /* The pointers returned last until the next change. A new key's value is 0. */
-uint64_t *u64_map_find(const struct u64_map *map, uint64_t key);
+static inline uint64_t *u64_map_find(const struct u64_map *map, uint64_t key)
+{
+    if (!map->count || (key == 0 && !map->has_zero))
+        return NULL;
+    struct u64_map_slot *slot = u64_map_slot_for(map, key);
+    return slot->key == key ? &slot->value : NULL;
+}
+
 uint64_t *u64_map_insert(struct u64_map *map, uint64_t key);
 void u64_map_remove(struct u64_map *map, uint64_t key);
 /* Visits every entry: start with *position at 0, until it returns NULL. */

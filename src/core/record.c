@@ -12,23 +12,13 @@ enum { WORD = 8, BRANCH_SIZE = 3 * WORD };
     (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | \
      PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER)
 
+/* For the few bits here, this beats the library call that the builtin is without -mpopcnt. */
 static size_t bit_count(uint64_t bits)
 {
-    return (size_t)__builtin_popcountll(bits);
-}
-
-struct perf_event_header record_header(const void *bytes)
-{
-    struct perf_event_header header;
-    memcpy(&header, bytes, sizeof header);
-    return header;
-}
-
-struct cursor record_body(const void *bytes)
-{
-    struct cursor cursor = cursor_over(bytes, record_header(bytes).size);
-    cursor_bytes(&cursor, sizeof(struct perf_event_header));
-    return cursor;
+    size_t count = 0;
+    for (; bits; bits &= bits - 1)
+        count++;
+    return count;
 }
 
 static uint64_t word_if(struct cursor *cursor, uint64_t is_present)

@@ -78,9 +78,22 @@ struct record_trailer {
     size_t size;
 };
 
-/* `bytes` starts at the header and holds header.size bytes. Each gives false if malformed. */
-struct perf_event_header record_header(const void *bytes);
-struct cursor record_body(const void *bytes);
+/* Here and below, `bytes` starts at the header and holds header.size bytes. */
+static inline struct perf_event_header record_header(const void *bytes)
+{
+    struct perf_event_header header;
+    memcpy(&header, bytes, sizeof header);
+    return header;
+}
+
+static inline struct cursor record_body(const void *bytes)
+{
+    struct cursor cursor = cursor_over(bytes, record_header(bytes).size);
+    cursor_bytes(&cursor, sizeof(struct perf_event_header));
+    return cursor;
+}
+
+/* Each gives false if the record is malformed. */
 bool record_decode_sample(const void *bytes, const struct perf_event_attr *attr,
                           struct sample_record *sample);
 bool record_decode_trailer(const void *bytes, const struct perf_event_attr *attr,

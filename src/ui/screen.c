@@ -135,8 +135,8 @@ static uint64_t refresh_interval(const struct app *app, bool is_first, uint64_t 
     uint64_t early = MAX(20 * NS_PER_MS, age / 3);
     if (!browser_is_live(browser))
         return MAX(MIN(early, 100 * NS_PER_MS), 4 * cost);
-    if (age < NS_PER_SECOND)
-        return early;
+    if (early < app->settings.refresh)
+        return MAX(early, 4 * cost);
     return MAX(app->settings.refresh, MIN(100 * cost, 2 * NS_PER_SECOND));
 }
 

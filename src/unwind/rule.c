@@ -54,3 +54,25 @@ void rule_detect_frame_record(struct rule *rule, const struct machine *machine)
     else /* On Arm the CFA stays relative to sp though the record is linked in. */
         rule->has_frame_record = is_pair && machine_has_link(machine);
 }
+
+static bool widen_span(const struct recovery *recovery, int32_t *span)
+{
+    if (recovery->base != BASE_CFA || !recovery->is_in_memory ||
+        recovery->offset > -(int32_t)sizeof(uint64_t) || recovery->offset < -UINT16_MAX)
+        return false;
+    if (-recovery->offset > *span)
+        *span = -recovery->offset;
+    return true;
+}
+
+void rule_detect_plain(struct rule *rule, const struct machine *machine)
+{
+    int32_t span = 0;
+    bool is_plain = rule->kind == RULE_EXACT && machine->word_size == sizeof(uint64_t) &&
+                    !rule->loses_sp && !rule->switches_stack && rule->cfa.base < REGISTER_PC &&
+                    !rule->cfa.is_in_memory && widen_span(&rule->return_address, &span);
+    for (size_t i = 0; i < rule->saved_count; i++)
+        is_plain = is_plain && rule->saved[i].target != machine->sp &&
+                   widen_span(&rule->saved[i], &span);
+    rule->plain_span = is_plain ? (uint16_t)span : 0;
+}

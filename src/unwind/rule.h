@@ -32,6 +32,7 @@ struct rule {
     bool switches_stack;   /* the caller may lie anywhere, not only further up */
     bool is_impossible;    /* generated code that no frame can be at */
     uint8_t saved_count;
+    uint16_t plain_span; /* see rule_detect_plain() */
     struct recovery cfa, return_address;
     struct recovery saved[REGISTER_COUNT]; /* a stored rule ends after `saved_count` of them */
 };
@@ -67,3 +68,10 @@ void rule_use_signal_context(struct rule *rule, const struct machine *machine,
 
 /* Works `has_frame_record` out from the recoveries. */
 void rule_detect_frame_record(struct rule *rule, const struct machine *machine);
+
+/*
+ * Nearly every rule is plain: exact, with the CFA at a register plus a constant, and all that it
+ * recovers stored in whole 64-bit words just below the CFA. For those this sets `plain_span` to how
+ * far below, so that one check of the bounds covers a step.
+ */
+void rule_detect_plain(struct rule *rule, const struct machine *machine);

@@ -89,6 +89,7 @@ static void make_rule(struct rule_table *table, uint64_t address, bool is_return
         !go_find_rule(&table->go, table->code.machine, inside, rule) &&
         !cfi_find_debug_rule(table->cfi, inside, rule))
         infer_rule(table, address, is_return, rule);
+    rule_detect_plain(rule, table->code.machine);
     rule->follows_call = is_return && code_follows_call(&table->code, address);
 }
 

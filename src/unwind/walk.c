@@ -1,5 +1,6 @@
 #include "unwind/walk.h"
 
+#include "base/cursor.h"
 #include "unwind/expression.h"
 
 static const struct rule NO_RULE = {.kind = RULE_NONE};
@@ -248,7 +249,41 @@ static bool try_reading_code(struct walk *walk)
     return rule->kind == RULE_SCANNED && try_rule(walk, rule);
 }
 
-enum step walk_step(struct walk *walk)
+/* A shortcut for the usual step, to a caller in the same file. It changes nothing if it fails. */
+static inline bool take_plain_step(struct walk *walk)
+{
+    const struct rule *rule = walk->rule;
+    const struct code_region *region = &walk->region;
+    struct registers *registers = &walk->registers;
+    unsigned sp = walk->machine->sp;
+    if (!rule->plain_span || !registers_have(registers, rule->cfa.base))
+        return false;
+    uint64_t cfa = registers->values[rule->cfa.base] + (uint64_t)(int64_t)rule->cfa.offset;
+    uint64_t depth = cfa - walk->stack.start;
+    if (cfa <= registers->values[sp] || depth > walk->stack.size || depth < rule->plain_span)
+        return false;
+    const uint8_t *at_cfa = walk->stack.bytes + depth;
+    uint64_t pc = load_u64(at_cfa + rule->return_address.offset, 0) & walk->address_mask;
+    if (region->kind != REGION_BINARY || pc - 1 - region->start >= region->end - region->start)
+        return false;
+    const struct rule *next = rule_table_find(region->rules, code_region_offset(region, pc), true);
+    if (!next->follows_call)
+        return false;
+
+    uint64_t known = registers->known & walk->machine->callee_saved;
+    for (const struct recovery *saved = rule->saved; saved < rule->saved + rule->saved_count; saved++) {
+        registers->values[saved->target] = load_u64(at_cfa + saved->offset, 0);
+        known |= REGISTER_BIT(saved->target);
+    }
+    registers->known = known | REGISTER_BIT(sp) | REGISTER_BIT(REGISTER_PC);
+    registers->values[sp] = cfa;
+    registers->values[REGISTER_PC] = pc;
+    walk->is_return = true;
+    walk->rule = next;
+    return true;
+}
+
+static __attribute__((noinline)) enum step take_any_step(struct walk *walk)
 {
     if (walk->rule->kind == RULE_NONE || walk->rule->kind == RULE_OUTERMOST)
         return step_without_rule(walk);
@@ -256,4 +291,9 @@ enum step walk_step(struct walk *walk)
         return STEP_TAKEN;
     enum step step = apply_rule(walk);
     return step == STEP_BAD_ADDRESS && try_reading_code(walk) ? STEP_TAKEN : step;
+}
+
+enum step walk_step(struct walk *walk)
+{
+    return take_plain_step(walk) ? STEP_TAKEN : take_any_step(walk);
 }

@@ -65,6 +65,14 @@ uint64_t record_queue_median_time(struct record_queue *queue)
     return queue->records.items[queue->records.count / 2].time;
 }
 
+/* A stack dump has usually left the cache by now, and unwinding reads it a word at a time. */
+static void prefetch(const struct queued_record *record)
+{
+    enum { CACHE_LINE = 64, USUAL_DEPTH = 2048 };
+    for (size_t offset = 0; offset < record->size && offset < USUAL_DEPTH; offset += CACHE_LINE)
+        __builtin_prefetch((const char *)record->bytes + offset);
+}
+
 void record_queue_flush(struct record_queue *queue, uint64_t time,
                         void (*visit)(void *context, const struct queued_record *record),
                         void *context)
@@ -73,6 +81,8 @@ void record_queue_flush(struct record_queue *queue, uint64_t time,
     struct queued_record *records = queue->records.items;
     size_t taken = 0;
     for (; taken < queue->records.count && records[taken].time <= time; taken++) {
+        if (taken + 1 < queue->records.count)
+            prefetch(&records[taken + 1]);
         visit(context, &records[taken]);
         queue->bytes -= records[taken].size;
         chunk_release(records[taken].chunk);

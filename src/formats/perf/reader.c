@@ -179,13 +179,6 @@ static bool take_user_record(struct reader *reader, const void *record, struct c
     }
 }
 
-static struct cursor body_of(const void *record)
-{
-    struct cursor body = cursor_over(record, record_header(record).size);
-    cursor_bytes(&body, sizeof(struct perf_event_header));
-    return body;
-}
-
 /* Consumes the record that the stream has just shown. */
 static void take_record(struct reader *reader, struct record_stream *stream, const void *record)
 {
@@ -203,7 +196,7 @@ static void take_record(struct reader *reader, struct record_stream *stream, con
             pipeline_push(reader->pipeline, stream->chunk, record);
     } else {
         is_intact = is_kernel ? private_reader_take_kernel_record(reader->private, record)
-                              : take_user_record(reader, record, body_of(record));
+                              : take_user_record(reader, record, record_body(record));
         if (is_intact && header.type < ARRAY_COUNT(reader->counts.records))
             reader->counts.records[header.type]++;
     }
@@ -253,7 +246,7 @@ static void take_piped_tracing_data(struct reader *reader, uint32_t size)
 static void take_stored_record(struct reader *reader, const void *record)
 {
     uint32_t type = record_header(record).type;
-    struct cursor body = body_of(record);
+    struct cursor body = record_body(record);
     take_record(reader, &reader->stored, record);
     if (type == RECORD_COMPRESSED)
         take_compressed(reader, body);

@@ -23,7 +23,7 @@ static void renew_chunk(struct record_stream *stream)
     stream->used = 0;
 }
 
-const uint8_t *record_stream_peek(struct record_stream *stream, size_t size)
+const uint8_t *record_stream_refill(struct record_stream *stream, size_t size)
 {
     if (!stream->chunk || stream->used + size > stream->chunk->capacity)
         renew_chunk(stream);

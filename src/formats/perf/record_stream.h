@@ -19,14 +19,22 @@ struct record_stream {
 
 void record_stream_close(struct record_stream *stream);
 
-/* The next `size` bytes, or NULL if there are fewer. They stay in place until the next peek. */
-const uint8_t *record_stream_peek(struct record_stream *stream, size_t size);
-
-/* Gives false if the stream ended first. */
-bool record_stream_skip(struct record_stream *stream, uint64_t size);
-
 /* What can be peeked at without waiting. */
 static inline size_t record_stream_buffered(const struct record_stream *stream)
 {
     return stream->chunk ? stream->chunk->size - stream->used : 0;
 }
+
+/* The part of a peek that reads. */
+const uint8_t *record_stream_refill(struct record_stream *stream, size_t size);
+
+/* The next `size` bytes, or NULL if there are fewer. They stay in place until the next peek. */
+static inline const uint8_t *record_stream_peek(struct record_stream *stream, size_t size)
+{
+    return stream->chunk && size <= record_stream_buffered(stream)
+               ? stream->chunk->bytes + stream->used
+               : record_stream_refill(stream, size);
+}
+
+/* Gives false if the stream ended first. */
+bool record_stream_skip(struct record_stream *stream, uint64_t size);

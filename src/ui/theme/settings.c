@@ -64,7 +64,7 @@ bool settings_load(struct settings *settings, struct error *error)
 {
     static const struct settings defaults = {
         .pane = &top_pane,
-        .refresh = 500 * NS_PER_MS,
+        .refresh = NS_PER_SECOND,
         .window = 5 * NS_PER_SECOND,
         .uses_mouse = true,
         .uses_unicode = true,
