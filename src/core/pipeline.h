@@ -81,3 +81,6 @@ struct dump_usage {
     uint64_t too_small; /* unwinding ran off the end, even if the stack was then completed */
 };
 struct dump_usage pipeline_dump_usage(const struct pipeline *pipeline);
+
+/* Whether naming needs samples soon after they are taken, because it reads a running process. */
+bool pipeline_wants_haste(const struct pipeline *pipeline);

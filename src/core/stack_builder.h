@@ -1,6 +1,7 @@
 /* Makes the frames of a sample from its call chain, branch stack or registers and stack dump. */
 #pragma once
 
+#include "base/buffer.h"
 #include "core/profile.h"
 
 struct built_stack {
@@ -21,8 +22,15 @@ struct built_stack stack_builder_build(struct stack_builder *builder, const stru
                                        const struct sample_record *sample,
                                        const struct perf_event_attr *attr);
 
+/* The whole name of a thread whose name the kernel may have cut short, if its runtime knows it. */
+bool stack_builder_name_thread(struct stack_builder *builder, const struct process *process,
+                               pid_t tid, const char *start, struct buffer *name);
+
 /* The samples up to this time are built. UINT64_MAX: the input has ended. */
 void stack_builder_catch_up(struct stack_builder *builder, uint64_t time);
+
+/* Whether samples should reach it in small batches for now. */
+bool stack_builder_wants_haste(const struct stack_builder *builder);
 
 /* Drop what was remembered, since the ids may be reused. */
 void stack_builder_forget_thread(struct stack_builder *builder, pid_t tid);

@@ -81,6 +81,11 @@ struct dump_usage pipeline_dump_usage(const struct pipeline *pipeline)
     return pipeline->dump_usage;
 }
 
+bool pipeline_wants_haste(const struct pipeline *pipeline)
+{
+    return stack_builder_wants_haste(pipeline->builder);
+}
+
 void pipeline_observe(struct pipeline *pipeline, struct pipeline_observer observer)
 {
     pipeline->observer = observer;
@@ -222,12 +227,25 @@ static struct task *task_of(struct pipeline *pipeline, const struct sample_recor
     return task;
 }
 
+static void complete_thread_name(struct pipeline *pipeline, struct task *task)
+{
+    struct buffer name = {0};
+    if (stack_builder_name_thread(pipeline->builder, task->process, task->tid, task->name, &name)) {
+        profile_lock(pipeline->profile);
+        task->name = profile_intern(pipeline->profile, name.data);
+        profile_unlock(pipeline->profile);
+    }
+    buffer_free(&name);
+}
+
 /* Unwinding may open files, so it runs outside the lock. */
 static void take_sample(void *context, const struct sample_record *record, layout_id layout_index)
 {
     struct pipeline *pipeline = context;
     const struct layout *layout = &pipeline->layouts.items[layout_index];
     struct task *task = task_of(pipeline, record);
+    if (task->thread == NO_ID)
+        complete_thread_name(pipeline, task);
     struct built_stack stack =
         stack_builder_build(pipeline->builder, task->process, record, &layout->attr);
     pipeline->dump_usage.samples++;

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/buffer.h"
 #include "core/runtimes/generated_code.h"
 #include "unwind/walk.h"
 
@@ -51,11 +52,20 @@ struct runtime_kind {
      */
     const struct rule *(*find_rule)(struct runtime *runtime, const struct runtime_query *query);
 
+    /* Optional. Gives the whole name of a thread, of which the kernel has kept only `start`. */
+    bool (*name_thread)(struct runtime *runtime, pid_t tid, const char *start, struct buffer *name);
+
     /* Optional. A batch of samples is done: the time to rename frames whose names came late. */
     void (*catch_up)(struct runtime *runtime);
 
     /* The process is gone, and not to be looked at, or the input has ended. It may still rename. */
     void (*close)(struct runtime *runtime);
+
+    /*
+     * For a kind that reads the living process: how long after it is opened samples should come in
+     * small batches, so that a short run is not over before its last ones are named.
+     */
+    uint64_t haste_ns;
 };
 
 /* In kinds.c. Ends with NULL. */

@@ -1,6 +1,9 @@
 #include "core/runtimes/runtime_set.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
+#include "base/number.h"
+#include "base/text.h"
 
 struct process_runtimes {
     size_t mapping_count;           /* of the process's history, when the kinds were last asked */
@@ -11,6 +14,7 @@ struct runtime_set {
     struct runtime_host host;
     VEC(struct process_runtimes) processes; /* by id */
     VEC(struct process_runtimes) ended;     /* closing takes the profile's lock, so it waits */
+    uint64_t haste_until;
 };
 
 struct runtime_set *runtime_set_new(struct profile *profile)
@@ -41,8 +45,11 @@ static struct process_runtimes *runtimes_of(struct runtime_set *set, const struc
     for (size_t row = 0; runtime_kinds[row]; row++) {
         vec_extend(&known->runtimes, row + 1, 0);
         struct runtime **runtime = &known->runtimes.items[row];
-        if (!*runtime && (*runtime = runtime_kinds[row]->open(&set->host, process)))
-            (*runtime)->kind = runtime_kinds[row];
+        const struct runtime_kind *kind = runtime_kinds[row];
+        if (*runtime || !(*runtime = kind->open(&set->host, process)))
+            continue;
+        (*runtime)->kind = kind;
+        set->haste_until = MAX(set->haste_until, clock_now() + kind->haste_ns);
     }
     return known;
 }
@@ -72,6 +79,27 @@ const struct rule *runtime_set_find_rule(struct runtime_set *set, const struct p
     return NULL;
 }
 
+static bool has_generated_code(const struct process *process)
+{
+    vec_for_each (mapping, &process->current)
+        if (text_equals(mapping->module->path, "//anon"))
+            return true;
+    return false;
+}
+
+bool runtime_set_name_thread(struct runtime_set *set, const struct process *process, pid_t tid,
+                             const char *start, struct buffer *name)
+{
+    if (!has_generated_code(process))
+        return false;
+    struct process_runtimes *known = runtimes_of(set, process);
+    vec_for_each (runtime, &known->runtimes)
+        if (*runtime && (*runtime)->kind->name_thread &&
+            (*runtime)->kind->name_thread(*runtime, tid, start, name))
+            return true;
+    return false;
+}
+
 /* Last row first, since an earlier one may remove a file that a later one reads. */
 static void close_runtimes(struct process_runtimes *known)
 {
@@ -90,6 +118,11 @@ void runtime_set_forget_process(struct runtime_set *set, const struct process *p
         return;
     vec_push(&set->ended, set->processes.items[process->id]);
     set->processes.items[process->id] = (struct process_runtimes){0};
+}
+
+bool runtime_set_wants_haste(const struct runtime_set *set)
+{
+    return clock_now() < set->haste_until;
 }
 
 void runtime_set_catch_up(struct runtime_set *set)

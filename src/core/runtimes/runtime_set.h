@@ -12,9 +12,12 @@ bool runtime_set_name_frame(struct runtime_set *set, const struct process *proce
                             const struct runtime_query *query, struct frame *frame);
 const struct rule *runtime_set_find_rule(struct runtime_set *set, const struct process *process,
                                          const struct runtime_query *query);
+bool runtime_set_name_thread(struct runtime_set *set, const struct process *process, pid_t tid,
+                             const char *start, struct buffer *name);
 
 /* Alone of these, it may be called with the profile's lock. */
 void runtime_set_forget_process(struct runtime_set *set, const struct process *process);
 
+bool runtime_set_wants_haste(const struct runtime_set *set);
 void runtime_set_catch_up(struct runtime_set *set);
 void runtime_set_close_all(struct runtime_set *set);

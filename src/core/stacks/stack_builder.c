@@ -182,6 +182,19 @@ void stack_builder_forget_process(struct stack_builder *builder, const struct pr
     runtime_set_forget_process(builder->frames.runtimes, process);
 }
 
+bool stack_builder_name_thread(struct stack_builder *builder, const struct process *process,
+                               pid_t tid, const char *start, struct buffer *name)
+{
+    enum { KERNEL_NAME_LENGTH = 15 };
+    return builder->frames.profile->origin.is_live && strlen(start) == KERNEL_NAME_LENGTH &&
+           runtime_set_name_thread(builder->frames.runtimes, process, tid, start, name);
+}
+
+bool stack_builder_wants_haste(const struct stack_builder *builder)
+{
+    return runtime_set_wants_haste(builder->frames.runtimes);
+}
+
 void stack_builder_catch_up(struct stack_builder *builder, uint64_t time)
 {
     if (time == UINT64_MAX)

@@ -68,7 +68,7 @@ public class Chains {
     public static void main(String[] arguments) throws InterruptedException {
         LongSupplier work = workOf(arguments[0]);
         double seconds = Double.parseDouble(arguments[1]);
-        Thread thread = new Thread(() -> repeat(work, seconds), "worker");
+        Thread thread = new Thread(() -> repeat(work, seconds), "worker-with-a-long-name-1");
         thread.start();
         System.out.println("ready");
         thread.join();

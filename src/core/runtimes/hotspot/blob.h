@@ -32,8 +32,8 @@ struct blob {
     /* Of a compiled method. */
     uint64_t method;
     uint64_t call_stubs, handlers; /* they follow its own code, in this order; 0 if unknown */
-    uint64_t deopt_handlers[2];  /* a frame that awaits deoptimization returns to one of these */
-    uint64_t original_pc_offset; /* where such a frame keeps its own address */
+    uint64_t deopt_handlers[2];    /* a frame that awaits deoptimization returns to one of these */
+    uint64_t original_pc_offset;   /* where such a frame keeps its own address */
     struct buffer pc_descs, scopes, metadata;
 
     /* The users' own. */

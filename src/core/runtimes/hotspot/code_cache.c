@@ -61,11 +61,16 @@ static const struct code_heap *heap_of(const struct code_cache *cache, uint64_t 
     return NULL;
 }
 
-bool code_cache_contains(struct code_cache *cache, uint64_t address)
+bool code_cache_is_ready(struct code_cache *cache)
 {
     if (!cache->heaps.count)
         read_heaps(cache);
-    return heap_of(cache, address) != NULL;
+    return cache->heaps.count != 0;
+}
+
+bool code_cache_contains(struct code_cache *cache, uint64_t address)
+{
+    return code_cache_is_ready(cache) && heap_of(cache, address);
 }
 
 /* The map has a byte for each segment: how far to hop back towards its block's first, which has 0.

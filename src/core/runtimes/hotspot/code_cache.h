@@ -22,7 +22,10 @@ struct code_cache {
 
 void code_cache_free(struct code_cache *cache);
 
-/* Whether the address is the JVM's at all. The first time it is, the JVM's settings are read. */
+/* False while the JVM is starting. The first time it is true, the JVM's settings are read. */
+bool code_cache_is_ready(struct code_cache *cache);
+
+/* Whether the address is the JVM's at all. */
 bool code_cache_contains(struct code_cache *cache, uint64_t address);
 
 /* NULL if that cannot be told for sure. The blob lasts until the next call. */

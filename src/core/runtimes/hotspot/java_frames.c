@@ -6,6 +6,7 @@
 #include "core/runtimes/hotspot/interpreter.h"
 #include "core/runtimes/hotspot/methods.h"
 #include "core/runtimes/hotspot/scopes.h"
+#include "core/runtimes/hotspot/thread_names.h"
 #include "unwind/rule_pool.h"
 
 enum { STUB_LIMIT = 2048, NAME_SIZE = 64 };
@@ -234,4 +235,10 @@ const struct rule *java_frames_find_rule(struct java_frames *frames,
         site->rule = rule_pool_intern(&frames->rules, &rule);
     }
     return site->rule;
+}
+
+bool java_frames_name_thread(struct java_frames *frames, pid_t tid, const char *start,
+                             struct buffer *name)
+{
+    return code_cache_is_ready(&frames->cache) && thread_name_read(&frames->jvm, tid, start, name);
 }

@@ -15,3 +15,6 @@ bool java_frames_name(struct java_frames *frames, const struct runtime_query *qu
                       struct frame *frame);
 const struct rule *java_frames_find_rule(struct java_frames *frames,
                                          const struct runtime_query *query);
+
+bool java_frames_name_thread(struct java_frames *frames, pid_t tid, const char *start,
+                             struct buffer *name);

@@ -95,6 +95,19 @@ static const struct wanted {
     {"Flag", NULL, SIZE_OF_FLAG, WORD},
     {"PerfMemory", "_start", COUNTERS_START, WORD},
     {"PerfMemory", "_top", COUNTERS_TOP, WORD},
+    {"ThreadsSMRSupport", "_java_thread_list", THREAD_LIST, WORD},
+    {"ThreadsList", "_threads", LIST_THREADS, WORD},
+    {"ThreadsList", "_length", LIST_LENGTH, INT},
+    {"JavaThread", "_osthread", THREAD_OS_PART, WORD},
+    {"Thread", "_osthread", THREAD_OS_PART, WORD},
+    {"OSThread", "_thread_id", OS_THREAD_ID, INT},
+    {"JavaThread", "_threadObj", THREAD_OBJECT, WORD},
+    {"Universe", "_narrow_oop._base", OBJECT_BASE, WORD},
+    {"Universe", "_narrow_oop._shift", OBJECT_SHIFT, INT},
+    {"CompressedOops", "_narrow_oop._base", OBJECT_BASE, WORD},
+    {"CompressedOops", "_narrow_oop._shift", OBJECT_SHIFT, INT},
+    {"CompressedOops", "_base", OBJECT_BASE, WORD},
+    {"CompressedOops", "_shift", OBJECT_SHIFT, INT},
 };
 
 struct reader {

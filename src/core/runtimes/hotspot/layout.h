@@ -76,6 +76,14 @@ enum jvm_field {
     SIZE_OF_FLAG,
     COUNTERS_START,
     COUNTERS_TOP,
+    THREAD_LIST,
+    LIST_THREADS,
+    LIST_LENGTH,
+    THREAD_OS_PART,
+    OS_THREAD_ID,
+    THREAD_OBJECT,
+    OBJECT_BASE,
+    OBJECT_SHIFT,
     STUB_LIST, /* from the symbol table, if libjvm has one */
     FIELD_COUNT,
 };
