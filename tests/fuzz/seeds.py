@@ -101,7 +101,7 @@ def instructions():
 
 
 def elf():
-    yield compiled("chosen.c", "-s")
+    yield compiled("chosen.c", "-s", "-shared", "-fPIC")
     yield compiled("inlining.cc", "-g1")
     yield compiled("split.c", "-g", "-gz", "-fno-asynchronous-unwind-tables")
 
@@ -121,7 +121,8 @@ def gopclntab():
 def event_names():
     yield from (b"cycles:ppu,LLC-store-misses", b"{cpu-clock,cs}:S", b"r01c2:k", b"mem:0x1000/8:rw",
                 b"cpu/event=0x3c,umask=2,edge,name='a b',period=9/u", b"cpu/mem-loads,ldlat=48/",
-                b"uncore_imc/cas_count_read/", b"sched:sched_switch", b"br_misp_retired.conditional")
+                b"uncore_imc/cas_count_read/", b"sched:sched_switch",
+                b"br_misp_retired.conditional")
 
 
 def theme():
