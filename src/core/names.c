@@ -1,5 +1,11 @@
 #include "core/names.h"
 
+#include "base/alloc.h"
+
+#include <string.h>
+
+#define CUT_MARK "[cut]"
+
 void names_free(struct names *names)
 {
     string_pool_free(&names->strings);
@@ -10,10 +16,20 @@ void names_free(struct names *names)
     arena_free(&names->arena);
 }
 
+static const char *intern_name(struct names *names, const char *name)
+{
+    if (strnlen(name, NAME_LENGTH_LIMIT + 1) <= NAME_LENGTH_LIMIT)
+        return string_pool_intern(&names->strings, name);
+    char *start = xasprintf("%.*s" CUT_MARK, NAME_LENGTH_LIMIT - (int)strlen(CUT_MARK), name);
+    name = string_pool_intern(&names->strings, start);
+    free(start);
+    return name;
+}
+
 function_id names_intern_function(struct names *names, struct function function)
 {
-    function.name = string_pool_intern(&names->strings, function.name);
-    function.object = string_pool_intern(&names->strings, function.object ? function.object : "");
+    function.name = intern_name(names, function.name);
+    function.object = intern_name(names, function.object ? function.object : "");
     uint64_t hash = hash_pair((uintptr_t)function.name, (uintptr_t)function.object);
     id_index_for_each (id, &names->function_index, hash) {
         const struct function *known = &names->functions.items[id];

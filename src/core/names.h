@@ -4,6 +4,8 @@
 #include "base/string_pool.h"
 #include "core/ids.h"
 
+enum { NAME_LENGTH_LIMIT = 256 << 10 };
+
 enum code_kind {
     CODE_PROGRAM,
     CODE_LIBRARY,
@@ -47,7 +49,7 @@ struct names {
 
 void names_free(struct names *names);
 
-/* Copies the strings. */
+/* Copies the strings. A name over the limit is cut, and then ends with "[cut]". */
 function_id names_intern_function(struct names *names, struct function function);
 
 /* Names or renames a location. Copies the frames and their file names. */

@@ -86,6 +86,7 @@ event_id profile_add_event(struct profile *profile, struct profile_event event)
     event.name = profile_intern(profile, event.name);
     event.trace_format = profile_intern(profile, event.trace_format);
     event.total = (struct tally){0};
+    event.logged_weight = 0;
     vec_push(&profile->events, event);
     return (event_id)profile->events.count - 1;
 }
@@ -157,7 +158,8 @@ struct module *profile_module(struct profile *profile, enum module_kind kind, co
     const struct file_identity unknown = {0};
     identity = identity ? identity : &unknown;
     path = profile_intern(profile, path);
-    uint64_t hash = hash_pair((uintptr_t)path + identity->inode,
+    uint64_t device = (uint64_t)identity->device_major << 32 | identity->device_minor;
+    uint64_t hash = hash_pair((uintptr_t)path + hash_pair(device, identity->inode),
                               hash_bytes(identity->build_id.bytes, identity->build_id.size));
     id_index_for_each (id, &profile->module_index, hash) {
         struct module *known = profile->modules.items[id];
@@ -219,6 +221,16 @@ static bool has_payload(const struct sample_record *record)
 void profile_add_sample(struct profile *profile, struct sample sample,
                         const struct sample_record *record)
 {
+    struct profile_event *event =
+        &profile->events.items[profile->buckets.items[sample.bucket].event];
+    if (sample.weight > UINT64_MAX - event->logged_weight) {
+        notices_add(profile->notices,
+                    "skipped samples of %s whose periods make the sum too large for 64 bits",
+                    event->name);
+        return;
+    }
+    event->logged_weight += sample.weight;
+
     struct sample_detail detail = {0};
     bool keeps_dumps = profile->options.details == DETAIL_STACK_DUMPS;
     if (record && (keeps_dumps || (profile->options.details && has_payload(record))))
@@ -256,8 +268,10 @@ void profile_zero(struct profile *profile)
     sample_log_release_before(&profile->log, profile->log.published);
     vec_for_each (bucket, &profile->buckets)
         bucket->total = (struct tally){0};
-    vec_for_each (event, &profile->events)
+    vec_for_each (event, &profile->events) {
+        event->logged_weight -= MIN(event->logged_weight, event->total.weight);
         event->total = (struct tally){0};
+    }
     profile->counts.lost = profile->counts.dropped = profile->counts.throttled = 0;
     profile->first_time = profile->last_time = 0;
     profile->totals_epoch++;

@@ -14,6 +14,9 @@
 #include "core/stack_store.h"
 #include "symbols/bpf_programs.h"
 
+/* For readers of files. A report has a view of each event, so its cost grows with their square. */
+enum { EVENT_LIMIT = 8192 };
+
 struct profile_event {
     const char *name;
     struct perf_event_attr attr; /* zeroed for text input */
@@ -22,6 +25,7 @@ struct profile_event {
     unsigned decimals;           /* fractional input: weights are in units of 10^-decimals */
     const char *trace_format;    /* a tracepoint's format file, or NULL */
     struct tally total;          /* published so far */
+    uint64_t logged_weight;      /* with the samples that wait to be */
 };
 
 /* The samples of one stack in one thread for one event. */

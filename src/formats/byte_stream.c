@@ -38,6 +38,13 @@ struct byte_stream {
     struct error failure;
 };
 
+static bool has_shrunk(const struct byte_stream *stream)
+{
+    struct stat status;
+    return stream->stored_done < stream->stored_total && fstat(stream->fd, &status) == 0 &&
+           (uint64_t)status.st_size != stream->stored_total;
+}
+
 /* Each of the next three gives 0 at the end, on an interrupt and on a failure. */
 
 static size_t read_stored(struct byte_stream *stream, void *bytes, size_t size)
@@ -47,6 +54,12 @@ static size_t read_stored(struct byte_stream *stream, void *bytes, size_t size)
         if (!stream->is_regular && (poll(waits, ARRAY_COUNT(waits), -1) < 0 || !waits[0].revents))
             continue;
         ssize_t got = read(stream->fd, bytes, size);
+        if (got == 0 && has_shrunk(stream)) {
+            error_format(&stream->failure, 0, false,
+                         "%s was cut short at offset %" PRIu64 " while it was being read",
+                         stream->name, (uint64_t)stream->stored_done);
+            stream->has_failed = true;
+        }
         if (got >= 0) {
             stream->stored_done += (uint64_t)got;
             return (size_t)got;

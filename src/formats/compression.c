@@ -14,8 +14,12 @@
 #include <zstd.h>
 #endif
 
+/* Idle threads' stack dumps pack some thousand times. Only runs of one byte get past this. */
+enum { EXPANSION_LIMIT = 16384, UNJUDGED_SIZE = 64 << 20 };
+
 struct decompressor {
     void *state;
+    uint64_t packed_size, unpacked_size;
     bool is_complete;
     bool (*step)(struct decompressor *decompressor, struct cursor *input, void *out,
                  size_t capacity, size_t *produced, struct error *error);
@@ -201,11 +205,19 @@ bool decompressor_run(struct decompressor *decompressor, struct cursor *input, v
                       size_t capacity, size_t *produced, struct error *error)
 {
     *produced = 0;
-    do {
-        if (!decompressor->step(decompressor, input, out, capacity, produced, error))
-            return false;
-    } while (!*produced && input->left && capacity);
-    return true;
+    if (decompressor->unpacked_size > UNJUDGED_SIZE + decompressor->packed_size * EXPANSION_LIMIT)
+        return error_set(error,
+                         "the compressed data grows over %d times, which no profile does\n"
+                         "If you trust the file, unpack it first.",
+                         EXPANSION_LIMIT);
+    size_t offered = input->left;
+    bool is_sound;
+    do
+        is_sound = decompressor->step(decompressor, input, out, capacity, produced, error);
+    while (is_sound && !*produced && input->left && capacity);
+    decompressor->packed_size += offered - input->left;
+    decompressor->unpacked_size += *produced;
+    return is_sound;
 }
 
 bool decompressor_is_complete(const struct decompressor *decompressor)

@@ -60,6 +60,7 @@ node_id call_tree_child(struct call_tree *tree, node_id parent, function_id func
     struct call_links links = {
         .next_same = tree->first_of_function.items[function],
         .path_summary = tree->links.items[parent].path_summary | summary_bit(function),
+        .depth = tree->links.items[parent].depth + 1,
     };
     tree->first_of_function.items[function] = child;
 

@@ -19,6 +19,7 @@ struct call_links {
     node_id first_child, next_sibling;
     node_id next_same;     /* another node of this function */
     uint32_t path_summary; /* a bit for each function on the path, which saves most searches */
+    uint32_t depth;
 };
 
 /* Each list may be shorter than its ids: the rest is zero. */

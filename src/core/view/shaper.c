@@ -3,6 +3,9 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
+/* Below this a path leaves inlined frames out, or a small file could describe billions of them. */
+enum { INLINING_DEPTH_LIMIT = 2 * STACK_DEPTH_LIMIT };
+
 void shaper_init(struct shaper *shaper, struct profile *profile, const struct view_shape *shape)
 {
     *shaper = (struct shaper){.profile = profile, .shape = *shape};
@@ -103,8 +106,11 @@ static node_id step_location(struct shaper *shaper, node_id base, node_id node,
                              location_id location)
 {
     struct location_names names = names_of(&shaper->profile->names, location);
-    for (uint32_t i = names.count; i--;)
+    for (uint32_t i = names.count; i--;) {
         node = step(shaper, base, node, &names.frames[i]);
+        if (shaper->tree.links.items[node].depth >= INLINING_DEPTH_LIMIT)
+            break;
+    }
     return node;
 }
 

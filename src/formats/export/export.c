@@ -75,7 +75,13 @@ bool export_write(struct view *view, const struct export_options *options, FILE 
 {
     struct stack_table table;
     stack_table_collect(&table, view, options);
-    formats[options->format].write(&table, out);
+    struct view_totals totals = view_totals(view);
+    bool fits = options->format != EXPORT_PPROF ||
+                (stack_table_weight(&table, totals.shown) <= INT64_MAX &&
+                 stack_table_weight(&table, totals.baseline_shown) <= INT64_MAX);
+    if (fits)
+        formats[options->format].write(&table, out);
     stack_table_free(&table);
-    return true;
+    return fits || error_set(error, "the weights add up to more than pprof can hold (63 bits)\n"
+                                    "Choose another format, or --weight samples.");
 }

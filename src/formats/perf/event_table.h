@@ -4,7 +4,7 @@
 #include "base/cursor.h"
 #include "core/pipeline.h"
 
-enum { EVENT_TABLE_LIMIT = 1 << 16 };
+enum { EVENT_TABLE_LIMIT = EVENT_LIMIT };
 
 struct recorded_event {
     struct perf_event_attr attr;

@@ -8,7 +8,11 @@
 struct known_stack {
     struct frame frame;
     uint32_t caller; /* an index into `stacks`, whose first item is the empty stack */
+    uint32_t depth;
 };
+
+/* The deepest stack that ptop keeps, and the labels that it may have put above that. */
+enum { WRITTEN_DEPTH_LIMIT = STACK_DEPTH_LIMIT + 2 };
 
 /* Each map goes from the file's numbers, which may be sparse, to this profile's own things. */
 struct private_reader {
@@ -99,7 +103,8 @@ static struct build_id read_build_id(struct cursor *entry)
 static void take_string_start(struct private_reader *reader, struct cursor *entry)
 {
     struct cursor text = cursor_slice(entry, cursor_uleb128(entry));
-    if (text.left)
+    /* Enough is kept for a name to be seen as too long. */
+    if (text.left && reader->string_start.size <= NAME_LENGTH_LIMIT)
         buffer_append(&reader->string_start, text.next, text.left);
 }
 
@@ -243,8 +248,9 @@ static void take_stack(struct private_reader *reader, struct cursor *entry)
     uint64_t number = cursor_uleb128(entry), distance = cursor_uleb128(entry);
     uint32_t caller = (uint32_t)look_up(entry, &reader->stack_indexes, number - distance);
     location_id location = (location_id)read_reference(entry, &reader->locations);
+    uint32_t depth = reader->stacks.items[caller].depth + 1;
     /* A caller's number is always lower, so no stack can be its own caller. */
-    if (!distance || distance > number)
+    if (!distance || distance > number || depth > WRITTEN_DEPTH_LIMIT)
         cursor_fail(entry);
     if (entry->failed)
         return;
@@ -254,7 +260,7 @@ static void take_stack(struct private_reader *reader, struct cursor *entry)
         vec_extend(&reader->stacks, *index + 1, 0);
     }
     reader->stacks.items[*index] =
-        (struct known_stack){reader->profile->stacks.frames.items[location], caller};
+        (struct known_stack){reader->profile->stacks.frames.items[location], caller, depth};
 }
 
 static void take_counts(struct private_reader *reader, struct cursor *entry)

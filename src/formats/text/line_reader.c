@@ -104,8 +104,10 @@ bool line_reader_fill(struct line_reader *reader, struct error *error)
         reader->position += reader->searched;
         reader->searched = 0;
     }
-    drop_start(&reader->text, reader->position);
-    reader->position = 0;
+    if (reader->was_rewound) {
+        drop_start(&reader->text, reader->position);
+        reader->position = 0;
+    }
 
     size_t start = reader->text.size;
     struct buffer *raw = reader->encoding == ENCODING_UTF8 ? &reader->text : &reader->undecoded;
@@ -160,4 +162,5 @@ void line_reader_rewind(struct line_reader *reader)
 {
     reader->position = reader->searched = 0;
     reader->number = 0;
+    reader->was_rewound = true;
 }

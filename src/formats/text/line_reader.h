@@ -21,7 +21,7 @@ struct line_reader {
     uint64_t number;  /* of the last line given */
     bool follows_cr;  /* the last byte was a carriage return */
     bool is_overlong; /* the start of the next line has been dropped */
-    bool has_ended;
+    bool was_rewound, has_ended;
 };
 
 struct line {
@@ -35,11 +35,11 @@ struct line {
 void line_reader_init(struct line_reader *reader, struct byte_stream *stream);
 void line_reader_free(struct line_reader *reader);
 
-/* Waits for more text or for the end, and drops the lines already given. */
+/* Waits for more text or for the end. */
 bool line_reader_fill(struct line_reader *reader, struct error *error);
 
 /* False when no whole line is left of what has been read. */
 bool line_reader_next(struct line_reader *reader, struct line *line);
 
-/* Goes back to the first line. Call it before every fill that should keep that possible. */
+/* Goes back to the first line, once. From then on a fill drops the lines already given. */
 void line_reader_rewind(struct line_reader *reader);

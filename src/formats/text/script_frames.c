@@ -62,21 +62,21 @@ static void add_function(struct place *place, const char *name, bool is_inlined)
 }
 
 /* Java's perf-map-agent writes a method with those inlined into it as "outer->inner". */
-static char *last_arrow(char *name)
+static char *last_arrow(const char *name, char *end)
 {
-    char *last = NULL;
-    for (char *arrow = name; (arrow = strstr(arrow, "->")); arrow += 2)
-        if (arrow > name && arrow[2] && !strchr("(*", arrow[2]))
-            last = arrow;
-    return last;
+    for (char *arrow = end; arrow > name; arrow--)
+        if (text_starts_with(arrow, "->") && arrow[2] && !strchr("(*", arrow[2]))
+            return arrow;
+    return NULL;
 }
 
 static void add_symbol(struct place *place, struct span symbol, bool is_inlined)
 {
     char *name = xstrndup(symbol.start, symbol.length);
     bool may_be_chain = place->model.kind == CODE_JIT && !strchr(name, ' ');
-    for (char *arrow;
-         may_be_chain && place->frames.count < STACK_DEPTH_LIMIT && (arrow = last_arrow(name));
+    for (char *arrow = strchr(name, '\0');
+         may_be_chain && place->frames.count < STACK_DEPTH_LIMIT &&
+         (arrow = last_arrow(name, arrow));
          *arrow = '\0')
         add_function(place, arrow + 2, true);
     add_function(place, name, is_inlined);

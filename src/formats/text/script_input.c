@@ -48,11 +48,14 @@ void script_input_free(struct script_input *input)
     free(input);
 }
 
+/* NO_ID if there are too many. */
 static event_id event_of(struct script_input *input, const struct script_header *header)
 {
     event_id event = string_pool_id(&input->event_names, header->event.start, header->event.length);
     if (event < input->profile->events.count)
         return event;
+    if (event >= EVENT_LIMIT)
+        return NO_ID;
     const char *name = input->event_names.strings.items[event];
     bool is_clock = text_starts_with(name, "cpu-clock") || text_starts_with(name, "task-clock");
     return profile_add_event(input->profile,
@@ -135,6 +138,9 @@ static const char *start_sample(struct script_input *input, const struct script_
     uint64_t weight = header->has_period ? header->period : 1;
     if (weight > UINT64_MAX - input->weight_sum)
         return "makes the sum of the periods too large";
+    event_id event = event_of(input, header);
+    if (event == NO_ID)
+        return "has one event more than the 8192 that ptop reads";
     input->weight_sum += weight;
     if (!input->profile->threads.count) {
         input->profile->origin.lacks_times = !header->has_time;
@@ -142,7 +148,7 @@ static const char *start_sample(struct script_input *input, const struct script_
     }
     input->open = (struct open_sample){
         .is_open = true,
-        .event = event_of(input, header),
+        .event = event,
         .thread = thread_of(input, header),
         .sample = {.time = header->time, .weight = weight, .cpu = header->cpu},
     };

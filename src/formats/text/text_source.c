@@ -67,12 +67,11 @@ static enum text_kind judge(const struct survey *survey)
 /* Reads no further than it must, because the text may be arriving slowly through a pipe. */
 static bool survey_start(struct line_reader *reader, struct survey *survey, struct error *error)
 {
+    *survey = (struct survey){0};
     do {
         bool is_readable = line_reader_fill(reader, error);
-        *survey = (struct survey){0};
         for (struct line line; line_reader_next(reader, &line);)
             survey_line(survey, &line);
-        line_reader_rewind(reader);
         if (!is_readable)
             return judge(survey) != TEXT_FOREIGN;
     } while (!reader->has_ended && survey->lines < SURVEY_LINES &&
@@ -183,6 +182,7 @@ struct source *text_source_open(struct byte_stream *stream, struct error *error)
     line_reader_init(&text->reader, stream);
     struct survey survey;
     if (survey_start(&text->reader, &survey, error)) {
+        line_reader_rewind(&text->reader);
         text->kind = judge(&survey);
         if (text->kind != TEXT_FOREIGN)
             return &text->source;

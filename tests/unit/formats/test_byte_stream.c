@@ -53,6 +53,19 @@ static void cut_compression_gives_its_bytes_and_then_the_offset(void **state)
     compressor_free(compressor);
 }
 
+static void a_file_that_shrinks_while_it_is_read_fails_at_its_new_end(void **state)
+{
+    write_bytes(TEST_RECORDING, "main;work 1000\n", 15);
+    struct byte_stream *stream = byte_stream_open(TEST_RECORDING, NULL);
+    assert_int_equal(truncate(TEST_RECORDING, 12), 0);
+    struct buffer text = {0};
+    struct error error;
+    assert_int_equal(read_to_end(stream, &text, &error), -1);
+    assert_contains(error.text, "cut short at offset 12");
+    buffer_free(&text);
+    byte_stream_close(stream);
+}
+
 static void *interrupt(void *stream)
 {
     byte_stream_interrupt(stream);
@@ -82,6 +95,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(peeking_consumes_nothing),
         cmocka_unit_test(cut_compression_gives_its_bytes_and_then_the_offset),
+        cmocka_unit_test(a_file_that_shrinks_while_it_is_read_fails_at_its_new_end),
         cmocka_unit_test(an_interrupt_ends_the_wait_for_a_pipe),
     };
     return cmocka_run_group_tests(tests, NULL, remove_test_recording);
