@@ -72,7 +72,7 @@ void rule_detect_plain(struct rule *rule, const struct machine *machine)
                     !rule->loses_sp && !rule->switches_stack && rule->cfa.base < REGISTER_PC &&
                     !rule->cfa.is_in_memory && widen_span(&rule->return_address, &span);
     for (size_t i = 0; i < rule->saved_count; i++)
-        is_plain = is_plain && rule->saved[i].target != machine->sp &&
-                   widen_span(&rule->saved[i], &span);
+        is_plain =
+            is_plain && rule->saved[i].target != machine->sp && widen_span(&rule->saved[i], &span);
     rule->plain_span = is_plain ? (uint16_t)span : 0;
 }

@@ -271,7 +271,8 @@ static inline bool take_plain_step(struct walk *walk)
         return false;
 
     uint64_t known = registers->known & walk->machine->callee_saved;
-    for (const struct recovery *saved = rule->saved; saved < rule->saved + rule->saved_count; saved++) {
+    for (const struct recovery *saved = rule->saved; saved < rule->saved + rule->saved_count;
+         saved++) {
         registers->values[saved->target] = load_u64(at_cfa + saved->offset, 0);
         known |= REGISTER_BIT(saved->target);
     }

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/number.h"
 #include "core/branches.h"
+#include "core/pipeline/chain_cache.h"
 #include "core/pipeline/deferred.h"
 #include "core/pipeline/mapper.h"
 #include "core/pipeline/record_queue.h"
@@ -33,6 +34,7 @@ struct pipeline {
     struct mapper mapper;
     struct stack_builder *builder;
     struct deferred_samples deferred;
+    struct chain_cache chains;
 
     struct pipeline_observer observer;
     struct dump_usage dump_usage;
@@ -174,8 +176,8 @@ void pipeline_apply_mapping(struct pipeline *pipeline, pid_t pid, struct mapping
     profile_unlock(pipeline->profile);
 }
 
-static void add_locked(struct pipeline *pipeline, struct task *task,
-                       const struct known_sample *sample)
+static bucket_id add_locked(struct pipeline *pipeline, struct task *task,
+                            const struct known_sample *sample)
 {
     struct profile *profile = pipeline->profile;
     enum stack_end end = sample->frame_count > STACK_DEPTH_LIMIT ? STACK_TOO_DEEP : sample->end;
@@ -188,6 +190,7 @@ static void add_locked(struct pipeline *pipeline, struct task *task,
     if (profile->options.details)
         branches_locate(profile, &logged, sample->record);
     profile_add_sample(profile, logged, sample->record);
+    return bucket;
 }
 
 void pipeline_add_known_sample(struct pipeline *pipeline, const struct known_sample *sample)
@@ -238,6 +241,27 @@ static void complete_thread_name(struct pipeline *pipeline, struct task *task)
     buffer_free(&name);
 }
 
+/* 0 where a source watches each stack, or buckets can be renumbered. */
+static uint64_t chain_key(const struct pipeline *pipeline, const struct task *task,
+                          const struct sample_record *record, layout_id layout)
+{
+    if (pipeline->observer.saw_sample || pipeline->profile->options.stack_limit ||
+        task->thread == NO_ID)
+        return 0;
+    uint64_t maps = hash_pair(task->process->history.count, pipeline->kernel->history.count);
+    return chain_cache_key(record, hash_pair(maps, (uint64_t)layout << 32 | task->thread));
+}
+
+static void add_repeat(struct profile *profile, const struct sample_record *record,
+                       bucket_id bucket)
+{
+    profile_lock(profile);
+    profile->counts.records[PERF_RECORD_SAMPLE]++;
+    profile_add_sample(profile, (struct sample){record->time, record->period, bucket, record->cpu},
+                       record);
+    profile_unlock(profile);
+}
+
 /* Unwinding may open files, so it runs outside the lock. */
 static void take_sample(void *context, const struct sample_record *record, layout_id layout_index)
 {
@@ -246,6 +270,12 @@ static void take_sample(void *context, const struct sample_record *record, layou
     struct task *task = task_of(pipeline, record);
     if (task->thread == NO_ID)
         complete_thread_name(pipeline, task);
+    uint64_t key = chain_key(pipeline, task, record, layout_index);
+    bucket_id repeated = chain_cache_find(&pipeline->chains, key);
+    if (repeated != NO_ID) {
+        add_repeat(pipeline->profile, record, repeated);
+        return;
+    }
     struct built_stack stack =
         stack_builder_build(pipeline->builder, task->process, record, &layout->attr);
     pipeline->dump_usage.samples++;
@@ -271,7 +301,8 @@ static void take_sample(void *context, const struct sample_record *record, layou
     if (record->read_count && pipeline->layout_by_id.count)
         add_counter_gains(pipeline, task, sample, layout->attr.inherit);
     else if (sample.event != NO_ID)
-        add_locked(pipeline, task, &sample);
+        chain_cache_store(&pipeline->chains, key, pipeline->profile,
+                          add_locked(pipeline, task, &sample));
     profile_unlock(pipeline->profile);
 }
 

@@ -28,7 +28,7 @@ static struct rule_table *rules_of(struct frames *frames, struct module *module)
 static bool is_generated(struct frames *frames, struct module *module)
 {
     if (module->kind == MODULE_FILE)
-        return text_starts_with(module->path, "/memfd:") && !rules_of(frames, module);
+        return !rules_of(frames, module) && text_starts_with(module->path, "/memfd:");
     return module->kind != MODULE_VDSO;
 }
 

@@ -14,6 +14,7 @@ enum {
 struct link {
     struct placed_frame callee;
     uint32_t caller;
+    uint32_t recent_callee; /* a guess that saves most hash lookups */
     uint32_t last_sighting; /* by the thread's `sample_count` */
     uint16_t sightings;     /* up to SIGHTINGS_NEEDED */
     bool is_disputed;
@@ -69,29 +70,39 @@ static uint64_t hash_placed(const struct placed_frame *placed)
     return hash_pair(placed->sp, placed->frame.offset);
 }
 
+static bool is_link_of(const struct thread_memory *thread, size_t id,
+                       const struct placed_frame *placed)
+{
+    const struct placed_frame *known = &thread->links.items[id].callee;
+    return known->sp == placed->sp && known->frame.offset == placed->frame.offset &&
+           known->frame.module == placed->frame.module &&
+           known->frame.is_return == placed->frame.is_return;
+}
+
 static uint32_t find_link(const struct thread_memory *thread, const struct placed_frame *placed)
 {
     uint64_t hash = hash_placed(placed);
-    id_index_for_each (id, &thread->index, hash) {
-        const struct placed_frame *known = &thread->links.items[id].callee;
-        if (known->sp == placed->sp && known->frame.offset == placed->frame.offset &&
-            known->frame.module == placed->frame.module &&
-            known->frame.is_return == placed->frame.is_return)
+    id_index_for_each (id, &thread->index, hash)
+        if (is_link_of(thread, id, placed))
             return (uint32_t)id;
-    }
     return NO_ID;
 }
 
 static uint32_t note_link(struct stack_memory *memory, struct thread_memory *thread,
                           const struct placed_frame *callee, uint32_t caller)
 {
-    uint32_t id = find_link(thread, callee);
+    bool has_caller = caller < thread->links.count;
+    uint32_t id = has_caller ? thread->links.items[caller].recent_callee : NO_ID;
+    if (id == NO_ID || !is_link_of(thread, id, callee))
+        id = find_link(thread, callee);
     if (id == NO_ID) {
         id = (uint32_t)thread->links.count;
         vec_push(&thread->links, (struct link){.callee = *callee, .caller = NO_ID});
         id_index_add(&thread->index, hash_placed(callee), id);
         memory->link_count++;
     }
+    if (has_caller)
+        thread->links.items[caller].recent_callee = id;
     struct link *link = &thread->links.items[id];
     if (caller != NO_ID) {
         link->is_disputed |= link->sightings && link->caller != caller;

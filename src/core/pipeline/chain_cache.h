@@ -1,0 +1,31 @@
+/*
+ * Remembers which bucket a recorded call chain led to. A hot loop gives the same chain over and
+ * over, and checking it frame by frame would be most of the time that a large recording takes.
+ * Zeroed is empty.
+ */
+#pragma once
+
+#include "core/profile.h"
+
+enum { CHAIN_CACHE_SLOTS = 8192 };
+
+struct chain_cache {
+    struct chain_cache_slot {
+        uint64_t key;
+        bucket_id bucket;
+    } slots[CHAIN_CACHE_SLOTS];
+};
+
+/* A hash of the chain and `context`, or 0 if the sample's stack depends on more than its chain. */
+uint64_t chain_cache_key(const struct sample_record *sample, uint64_t context);
+
+/* NO_ID if it is not known. */
+static inline bucket_id chain_cache_find(const struct chain_cache *cache, uint64_t key)
+{
+    const struct chain_cache_slot *slot = &cache->slots[key % CHAIN_CACHE_SLOTS];
+    return key && slot->key == key ? slot->bucket : NO_ID;
+}
+
+/* Leaves out a stack through generated code, whose names change with time. Hold the lock. */
+void chain_cache_store(struct chain_cache *cache, uint64_t key, const struct profile *profile,
+                       bucket_id bucket);
