@@ -91,17 +91,18 @@ static void count_stack(void *context, const struct view_stack *stack)
     meet(entry, pass);
     tally_add(&entry->self, stack->tally);
     tally_add(&entry->total, stack->tally);
-    for (size_t i = 0; i + 1 < stack->count; i++) {
+    for (size_t i = 0; pass->children && i + 1 < stack->count; i++) {
         entry = entry_of(pass->table, stack->thread, stack->functions[i]);
         if (meet(entry, pass))
             tally_add(&entry->total, stack->tally);
     }
 }
 
-void entry_table_init(struct entry_table *table, const struct view *view, struct sort_keys keys)
+void entry_table_init(struct entry_table *table, const struct view *view, struct sort_keys keys,
+                      bool children)
 {
     *table = (struct entry_table){.profile = view_profile(view), .keys = keys};
-    view_each_stack(view, count_stack, &(struct pass){.table = table});
+    view_each_stack(view, count_stack, &(struct pass){.table = table, .children = children});
 }
 
 static void key_classes_free(struct key_classes *classes)

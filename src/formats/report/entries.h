@@ -35,7 +35,9 @@ struct entry_table {
     struct arena frames; /* of the paths */
 };
 
-void entry_table_init(struct entry_table *table, const struct view *view, struct sort_keys keys);
+/* Without `children`, only the leaves get entries. */
+void entry_table_init(struct entry_table *table, const struct view *view, struct sort_keys keys,
+                      bool children);
 void entry_table_free(struct entry_table *table);
 
 /* Adds another event's view to the rates, if that event is part of one. */

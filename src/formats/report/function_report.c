@@ -189,7 +189,8 @@ void report_print_functions(const event_views *views, event_id event,
     const struct profile *profile = view_profile(view);
     struct function_report report = {view, &profile->events.items[event], options,
                                      view_totals(view)};
-    entry_table_init(&report.table, view, choose_keys(profile, options->keys));
+    entry_table_init(&report.table, view, choose_keys(profile, options->keys),
+                     !options->hides_children);
     for (size_t i = 0; i < views->count; i++)
         if (views->items[i])
             entry_table_add_rates(&report.table, views->items[i]);
