@@ -1,4 +1,4 @@
-"""Live sampling through `ptop export TARGET`: targets, shares, privilege, wall time and faults."""
+"""Live sampling through `ptop export TARGET`: targets, shares, privilege and wall time."""
 import os
 import re
 import signal
@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import AS_USER, PTOP, Folded, export, ptop, run, wait_until
+from harness.processes import finish_export, start_export, state_of, threads_of, wait_for_exec
 
 MS = 1_000_000
 CLOCK = ["-e", "cpu-clock"]
@@ -31,33 +32,6 @@ def who(request):
     if request.param == "user" and paranoid_level() > 2:
         pytest.skip("perf_event_paranoid forbids ordinary users to sample")
     return AS_USER if request.param == "user" else []
-
-
-def threads_of(process):
-    return sorted(int(name) for name in os.listdir(f"/proc/{process.pid}/task"))
-
-
-def state_of(process):
-    return Path(f"/proc/{process.pid}/stat").read_text().rsplit(") ", 1)[1][0]
-
-
-def wait_for_exec(process, program):
-    wait_until(lambda: Path(f"/proc/{process.pid}/comm").read_text().strip() == program.name)
-
-
-def start_export(spawn, *arguments):
-    """Returns once it samples, which is before its second thread of work starts."""
-    process = spawn(PTOP, "export", *arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-                    text=True)
-    tasks = Path(f"/proc/{process.pid}/task")
-    wait_until(lambda: any(task.read_text() == "ptop-pipeline\n" for task in tasks.glob("*/comm")))
-    return process
-
-
-def finish_export(process):
-    output, errors = process.communicate(timeout=60)
-    assert process.returncode == 0, errors
-    return Folded(output), errors
 
 
 def weight_with(stacks, name):
@@ -185,20 +159,6 @@ def test_a_flood_is_sampled_down_with_its_weight(workloads):
     calls = int(re.search(r"calls (\d+)", result.stderr).group(1))
     assert "sampled down" in result.stderr
     assert Folded(result.stdout).total == pytest.approx(calls, rel=0.2)
-
-
-def test_samples_shown_and_lost_add_up(workloads, spawn):
-    target = spawn(workloads, "threads", 300, stdin=subprocess.PIPE)
-    wait_until(lambda: len(threads_of(target)) == 2)
-    profiler = start_export(spawn, *CLOCK, "-m", 32, "--weight", "samples", "-p", target.pid)
-    profiler.send_signal(signal.SIGSTOP)
-    target.communicate(b"\n")
-    profiler.send_signal(signal.SIGCONT)
-    stacks, errors = finish_export(profiler)
-    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 0):
-        pytest.skip("this kernel does not tell of a loss that no record follows")
-    lost = int(re.search(r"lost (\d+)", errors).group(1))
-    assert lost > 300 and stacks.total + lost == pytest.approx(600, rel=0.3)
 
 
 def test_a_storm_of_processes_too_short_to_sample_says_so():

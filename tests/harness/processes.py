@@ -1,0 +1,94 @@
+"""Watches and steers running processes: a target, and a ptop beside it."""
+import os
+import re
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from harness import PTOP, Folded, ptop, wait_until
+
+HITS = "syscalls:sys_enter_getppid"
+
+
+def threads_of(process):
+    return sorted(int(name) for name in os.listdir(f"/proc/{process.pid}/task"))
+
+
+def state_of(process):
+    return Path(f"/proc/{process.pid}/stat").read_text().rsplit(") ", 1)[1][0]
+
+
+def wait_for_exec(process, program):
+    wait_until(lambda: Path(f"/proc/{process.pid}/comm").read_text().strip() == program.name)
+
+
+def wait_for_cpu_time(process, seconds):
+    """Until its main thread has used this much more."""
+    def used():
+        return int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[0]) / 1e9
+    start = used()
+    wait_until(lambda: used() > start + seconds)
+
+
+def wait_for_sampling(pid):
+    """ptop samples before its second thread of work starts."""
+    def has_pipeline():
+        with suppress(FileNotFoundError, ProcessLookupError):
+            return any(task.read_text() == "ptop-pipeline\n"
+                       for task in Path(f"/proc/{pid}/task").glob("*/comm"))
+    wait_until(has_pipeline)
+
+
+def start_sampling(spawn, *arguments):
+    process = spawn(PTOP, *arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    wait_for_sampling(process.pid)
+    return process
+
+
+def start_export(spawn, *arguments):
+    return start_sampling(spawn, "export", *arguments)
+
+
+def finish_export(process):
+    output, errors = process.communicate(timeout=60)
+    assert process.returncode == 0, errors
+    return Folded(output), errors
+
+
+def shown_and_lost(summary):
+    return tuple(map(int, re.search(r"(\d+) samples.* lost (\d+)", summary).groups()))
+
+
+def every_hit():
+    """The flags that take a sample for each hit of strain.c. Skips where they cannot."""
+    if (result := ptop("stat", "-e", HITS, "--", "true", status=None)).returncode:
+        pytest.skip(result.stderr)
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 0):
+        pytest.skip("this kernel does not tell of a loss that no record follows")
+    return "-e", HITS, "-c", 1
+
+
+class Stepper:
+    """A running strain.c, which takes steps on request and counts them itself."""
+
+    def __init__(self, spawn, program, *mode):
+        self.process = spawn(program, *mode, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                             text=True)
+        self.pid = self.process.pid
+        self.wait()
+
+    def start(self, steps):
+        print(steps, file=self.process.stdin, flush=True)
+
+    def wait(self):
+        self.steps = int(self.process.stdout.readline())
+
+    def take(self, steps):
+        self.start(steps)
+        self.wait()
+
+    def end(self):
+        self.process.stdin.close()
+        assert self.process.wait() == 0
