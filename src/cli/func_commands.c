@@ -19,6 +19,7 @@ struct settings {
     struct target_request target;
     uint64_t interval_ns;
     bool prints_time, in_microseconds, in_milliseconds, is_verbose, trusts_no_exceptions;
+    bool probes_children;
 };
 
 struct run {
@@ -42,6 +43,8 @@ static const struct option_spec common_specs[] = {
     {'d', "duration", "SECONDS", "end after this long", option_set_seconds,
      offsetof(struct settings, target.duration_ns)},
     {0, "for", "SECONDS", NULL, option_set_seconds, offsetof(struct settings, target.duration_ns)},
+    {0, "children", NULL, "probe a library in the command's children too; slows all its users",
+     option_set_true, offsetof(struct settings, probes_children)},
     {'T', "timestamp", NULL, "print the time of day with each result", option_set_true,
      offsetof(struct settings, prints_time)},
     {'v', "verbose", NULL, "print the probes, the verifier's log and the cost of a call",
@@ -58,7 +61,7 @@ static const struct option_spec unit_specs[] = {
 };
 
 static const struct option_spec latency_specs[] = {
-    {0, "no-exceptions", NULL, "use return probes in C++ and Rust too: an exception is then fatal",
+    {0, "no-exceptions", NULL, "always use return probes: an exception through one is fatal",
      option_set_true, offsetof(struct settings, trusts_no_exceptions)},
     {0},
 };
@@ -93,6 +96,13 @@ static void print_log(struct buffer *log)
     }
 }
 
+/* A program has few other users to slow down. A library may have the whole machine. */
+static bool reaches_children(const struct run *run)
+{
+    return run->settings.probes_children ||
+           (run->target->kind == TARGET_COMMAND && run->sites.items[0].is_in_program);
+}
+
 static bool open_probe(struct run *run, struct error *error)
 {
     struct buffer log = {0};
@@ -100,7 +110,9 @@ static bool open_probe(struct run *run, struct error *error)
         .sites = &run->sites,
         .scope = {.ids = run->target->ids.items,
                   .count = run->target->ids.count,
-                  .starts_at_exec = run->target->kind == TARGET_COMMAND},
+                  .starts_at_exec = run->target->kind == TARGET_COMMAND,
+                  .follows_children = run->settings.probes_children},
+        .reaches_children = reaches_children(run),
         .wants_intervals = run->measure == MEASURE_INTERVAL,
         .wants_latencies = run->measure == MEASURE_LATENCY,
         .trusts_no_exceptions = run->settings.trusts_no_exceptions,
@@ -214,9 +226,9 @@ static void explain_gaps(const struct run *run)
                     : run->sites.items[0].may_throw && !run->settings.trusts_no_exceptions
                         ? "or left by an exception or a tail call (see --no-exceptions)"
                         : "or left by longjmp");
-    if (!totals->calls && is_user && run->target->kind == TARGET_COMMAND)
-        console_say("the command made no such call. The processes that it starts are not probed: "
-                    "name the program itself, or use -p.");
+    if (!totals->calls && is_user && run->target->kind == TARGET_COMMAND && !reaches_children(run))
+        console_say("the command made no such call. For those of the processes that it starts, "
+                    "add --children.");
 }
 
 static void watch(struct run *run, int interrupts)

@@ -2,22 +2,53 @@
 
 #include "unwind/code.h"
 
-void return_instructions_find(const struct binary *binary, const struct symbol *function,
-                              offset_list *offsets)
+enum { FUNCTION_LIMIT = 16 };
+
+struct search {
+    struct code code;
+    struct symbol_table *symbols;
+    VEC(struct symbol) functions; /* the first, and those that it reaches by jumps */
+    offset_list *offsets;
+};
+
+static void follow_jump(struct search *search, uint64_t target)
 {
-    struct code code = {machine_of(binary_arch(binary)), binary};
+    vec_for_each (known, &search->functions)
+        if (target - known->address < known->size)
+            return;
+    struct symbol function;
+    if (search->functions.count < FUNCTION_LIMIT &&
+        symbol_table_lookup(search->symbols, target, &function))
+        vec_push(&search->functions, function);
+}
+
+/* A probe inside an instruction would break the program, so the decoding has to come out even. */
+static void scan(struct search *search, struct symbol function)
+{
+    size_t offset_count = search->offsets->count, function_count = search->functions.count;
     struct instruction instruction;
-    uint64_t done = 0, offset;
-    offsets->count = 0;
-    while (code.machine && done < function->size &&
-           code_decode(&code, function->address + done, &instruction)) {
+    uint64_t address = function.address, end = address + function.size, offset;
+    while (address < end && code_decode(&search->code, address, &instruction)) {
         if (instruction.kind == INSTRUCTION_RETURN &&
-            binary_address_to_offset(binary, function->address + done, &offset))
-            vec_push(offsets, offset);
-        done += instruction.size;
+            binary_address_to_offset(search->code.binary, address, &offset))
+            vec_push(search->offsets, offset);
+        if (instruction.kind == INSTRUCTION_JUMP || instruction.kind == INSTRUCTION_BRANCH)
+            follow_jump(search, address + (uint64_t)instruction.distance);
+        address += instruction.size;
     }
-    /* A probe inside an instruction would break the program, so the decoding has to come out even.
-     */
-    if (done != function->size)
-        offsets->count = 0;
+    if (address != end) {
+        search->offsets->count = offset_count;
+        search->functions.count = function_count;
+    }
+}
+
+void return_instructions_find(const struct binary *binary, struct symbol_table *symbols,
+                              const struct symbol *function, offset_list *offsets)
+{
+    struct search search = {{machine_of(binary_arch(binary)), binary}, symbols, .offsets = offsets};
+    offsets->count = 0;
+    vec_push(&search.functions, *function);
+    for (size_t i = 0; search.code.machine && i < search.functions.count; i++)
+        scan(&search, search.functions.items[i]);
+    vec_free(&search.functions);
 }

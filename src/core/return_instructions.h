@@ -9,6 +9,9 @@
 
 typedef VEC(uint64_t) offset_list;
 
-/* Replaces `offsets` with file offsets. Empty unless all of the function can be decoded. */
-void return_instructions_find(const struct binary *binary, const struct symbol *function,
-                              offset_list *offsets);
+/*
+ * Replaces `offsets` with file offsets, those of the functions that it ends by jumping to included.
+ * A function that cannot be decoded to its end gives none.
+ */
+void return_instructions_find(const struct binary *binary, struct symbol_table *symbols,
+                              const struct symbol *function, offset_list *offsets);

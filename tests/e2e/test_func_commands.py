@@ -6,12 +6,11 @@ import select
 import shutil
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from harness import AS_USER, PTOP, ptop, run, wait_until
-from harness.tracing import counts, histogram, total
+from harness.tracing import code_of, counts, histogram, total
 
 
 @pytest.fixture(scope="module")
@@ -34,8 +33,8 @@ def start_waiting(spawn, program, *arguments, **options):
     return target
 
 
-def attach(spawn, *arguments):
-    tracer = spawn(PTOP, *arguments, stdout=subprocess.PIPE, text=True)
+def attach(spawn, *arguments, **options):
+    tracer = spawn(PTOP, *arguments, stdout=subprocess.PIPE, text=True, **options)
     assert tracer.stdout.readline().startswith("Tracing")
     return tracer
 
@@ -87,8 +86,38 @@ def test_exceptions_pass_through_a_timed_function(program, compile_program):
     result = ptop("funclatency", f"{thrower}:shop::check", "--", thrower)
     assert "caught 10" in result.stderr and total(result.stdout) == 20
     assert "10 of 30 calls" in result.stderr
-    refusal = ptop("funclatency", f"{thrower}:shop::forward", "--", thrower, status=1)
+    assert total(ptop("funclatency", f"{thrower}:shop::forward", "--", thrower).stdout) == 20
+    refusal = ptop("funclatency", f"{thrower}:shop::delegate", "--", thrower, status=1)
     assert "--no-exceptions" in refusal.stderr
+
+
+def test_exceptions_pass_through_a_timed_c_function(program, compile_program):
+    thrower = compile_program("probed_throw.cc")
+    result = ptop("funclatency", "c:qsort", "--", thrower)
+    assert "caught 10" in result.stderr and total(result.stdout) == 4
+    refusal = ptop("stat", "-e", "uretprobe:c:qsort", "--", thrower, status=1)
+    assert "an exception passing through" in refusal.stderr
+
+
+def test_a_programs_function_is_probed_in_the_commands_children(program):
+    result = ptop("funclatency", f"{program}:fib", "--", "sh", "-c", '"$0" fib 10; "$0" fib 10',
+                  program)
+    assert total(result.stdout) == 2 * 177
+
+
+def test_a_library_is_probed_in_children_on_request(program, tmp_path):
+    pattern = f"{copy_libc(tmp_path)}:getppid"
+    command = ["--", "timeout", "60", "env", f"LD_LIBRARY_PATH={tmp_path}", program, "getppid", 25]
+    assert "add --children" in ptop("funccount", pattern, *command).stderr
+    assert counts(ptop("funccount", "--children", pattern, *command).stdout) == {"getppid": 25}
+
+
+def test_another_run_of_the_commands_program_is_not_counted(program, spawn):
+    tracer = spawn(PTOP, "funccount", f"{program}:tick", "--", program, "wait", "tick", 5,
+                   text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    assert tracer.stdout.readline().startswith("Tracing")
+    run(program, "tick", 7)
+    assert counts(tracer.communicate("\n", timeout=60)[0]) == {"tick": 5}
 
 
 def test_a_glob_counts_each_function(program):
@@ -122,11 +151,13 @@ def test_attaching_covers_all_threads_and_no_other_process(program, spawn):
 
 
 def test_counting_goes_on_after_the_first_thread_has_left(program, spawn):
-    tracer = spawn(PTOP, "funccount", f"{program}:tick", "--", program, "orphan", 20, text=True,
-                   stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    target = start_waiting(spawn, program, "orphan", 20, bufsize=0)
+    tracer = attach(spawn, "funccount", "-p", target.pid, f"{program}:tick", stderr=subprocess.PIPE)
+    target.stdin.write(b"\n")
     assert select.select([tracer.stderr], [], [], 60)[0]
     assert "placed again" in tracer.stderr.readline()
-    assert counts(tracer.communicate("\n", timeout=60)[0]) == {"tick": 40}
+    target.stdin.close()
+    assert counts(tracer.communicate(timeout=60)[0]) == {"tick": 40}
 
 
 def test_inside_a_pid_namespace(program):
@@ -165,18 +196,11 @@ def test_periodic_results_until_an_interrupt(program, spawn):
 
 def test_no_breakpoint_survives_a_kill(program, spawn):
     target = start_waiting(spawn, program, "tick", 1)
-    mapping = next(line for line in Path(f"/proc/{target.pid}/maps").read_text().splitlines()
-                   if "r-xp" in line and str(program) in line)
-    start, end = (int(bound, 16) for bound in mapping.split()[0].split("-"))
-
-    def code():
-        with open(f"/proc/{target.pid}/mem", "rb", buffering=0) as memory:
-            return os.pread(memory.fileno(), end - start, start)
-    original = code()
+    original = code_of(target.pid, program)
     tracer = attach(spawn, "funclatency", "-p", target.pid, f"{program}:tick")
-    assert code() != original
+    assert code_of(target.pid, program) != original
     tracer.kill()
-    wait_until(lambda: code() == original)
+    wait_until(lambda: code_of(target.pid, program) == original)
 
 
 def test_verbose_prints_the_probes_and_the_verifiers_log(program):

@@ -1,5 +1,6 @@
-// Of 30 calls to shop::check, 10 throw.
+// Of 30 calls to shop::check, 10 throw. Of 6 calls to qsort, 2 are left by an exception.
 #include <cstdio>
+#include <cstdlib>
 
 namespace shop
 {
@@ -14,7 +15,31 @@ __attribute__((noipa)) int forward(int item)
 {
     return check(item);
 }
+
+__attribute__((noipa)) int delegate(int (*action)(int), int item)
+{
+    return action(item);
+}
 } // namespace shop
+
+static int compare(const void *first, const void *second)
+{
+    if (*static_cast<const int *>(first) % 3 == 0)
+        throw 0;
+    return 0;
+}
+
+static void sort_pairs()
+{
+    for (int item = 0; item < 6; item++) {
+        int pair[] = {item, item};
+        try {
+            std::qsort(pair, 2, sizeof item, compare);
+        } catch (int) {
+            continue;
+        }
+    }
+}
 
 int main()
 {
@@ -26,5 +51,6 @@ int main()
             caught++;
         }
     }
+    sort_pairs();
     std::printf("caught %d\n", caught);
 }

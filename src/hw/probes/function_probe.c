@@ -6,7 +6,9 @@
 #include "hw/target/refusal.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <unistd.h>
 
 enum {
@@ -29,6 +31,9 @@ struct function_probe {
     enum probe_kind kind;
     VEC(struct point) points; /* a site's returns before its entry, so that none is missed */
     pid_list anchors;         /* a thread of each process, or -1 for all */
+    /* The sites' own path may lead through a thread that ends. This one lasts. */
+    int file;
+    char path[32];
     struct bundle *bundle;
     bool uses_sets;
     size_t site_count;
@@ -110,19 +115,26 @@ static pid_t find_anchor(pid_t id)
     return anchor;
 }
 
+static bool is_confined_to_processes(const struct function_probe *probe)
+{
+    return probe->kind == PROBE_USER && probe->request.scope.count &&
+           !probe->request.reaches_children;
+}
+
 static void choose_anchors(struct function_probe *probe)
 {
     const struct task_scope *scope = &probe->request.scope;
     pid_list processes = {0};
+    bool is_confined = is_confined_to_processes(probe);
     probe->anchors.count = 0;
-    for (size_t i = 0; probe->kind == PROBE_USER && i < scope->count; i++) {
+    for (size_t i = 0; is_confined && i < scope->count; i++) {
         pid_t process = scope->are_threads ? procfs_process_of(scope->ids[i]) : scope->ids[i];
         if (!process || pid_list_has(&processes, process))
             continue;
         vec_push(&processes, process);
         vec_push(&probe->anchors, find_anchor(process));
     }
-    if (probe->kind != PROBE_USER || !scope->count)
+    if (!is_confined)
         vec_push(&probe->anchors, -1);
     vec_free(&processes);
 }
@@ -191,7 +203,9 @@ static bool attach_point(struct function_probe *probe, const struct point *point
                          struct error *error)
 {
     struct probe_site place = *site_of(probe, point->site);
+    place.path = probe->path;
     place.offset = point->offset;
+    place.may_throw &= !probe->request.trusts_no_exceptions;
     /* BPF runs on every CPU even while the event is disabled, which spares it the counting. */
     struct perf_event_attr attr = {.size = sizeof attr, .disabled = 1};
     if (!probe_site_attr(probe->kernel, &place, point->moment == MOMENT_RETURN, &attr, error))
@@ -234,7 +248,7 @@ static bool attach_set(struct function_probe *probe, enum moment moment, pid_t a
             vec_push(&cookies, point->site);
         }
     }
-    struct uprobe_set set = {.path = site_of(probe, 0)->path,
+    struct uprobe_set set = {.path = probe->path,
                              .offsets = offsets.items,
                              .cookies = cookies.items,
                              .count = offsets.count,
@@ -286,6 +300,10 @@ static bool load_and_attach(struct function_probe *probe, struct error *error)
 
 static bool start(struct function_probe *probe, struct error *error)
 {
+    const char *path = site_of(probe, 0)->path;
+    if (path && (probe->file = open(path, O_PATH | O_CLOEXEC)) < 0)
+        return error_set_errno(error, errno, "cannot open %s", path);
+    snprintf(probe->path, sizeof probe->path, "/proc/self/fd/%d", probe->file);
     if (!plan_points(probe, error))
         return false;
     if (probe->request.log)
@@ -302,6 +320,7 @@ struct function_probe *function_probe_open(const struct kernel *kernel,
     struct function_probe *probe = xcalloc(1, sizeof *probe);
     probe->kernel = kernel;
     probe->request = *request;
+    probe->file = -1;
     probe->kind = request->sites->items[0].kind;
     probe->site_count = request->sites->count;
     probe->calls = xcalloc(probe->site_count, sizeof *probe->calls);
@@ -317,6 +336,8 @@ void function_probe_close(struct function_probe *probe)
     if (!probe)
         return;
     bundle_close(probe->bundle);
+    if (probe->file >= 0)
+        close(probe->file);
     vec_free(&probe->points);
     vec_free(&probe->anchors);
     free(probe->calls);
@@ -333,7 +354,8 @@ size_t function_probe_site_count(const struct function_probe *probe)
 static pid_t find_adrift(const struct function_probe *probe)
 {
     const struct task_scope *scope = &probe->request.scope;
-    if (probe->kind != PROBE_USER || scope->are_threads || probe->anchors.count != scope->count)
+    if (!is_confined_to_processes(probe) || scope->are_threads ||
+        probe->anchors.count != scope->count)
         return 0;
     for (size_t i = 0; i < scope->count; i++)
         if (!procfs_thread_is_alive(probe->anchors.items[i]) &&

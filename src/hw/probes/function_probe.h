@@ -12,8 +12,12 @@
 /* What it points to must outlive the probe, but for the log. */
 struct function_probe_request {
     const probe_site_list *sites; /* all of one kind, and in one file */
-    /* Probes in a program's code reach the processes named here, but not their children. */
     struct task_scope scope;
+    /*
+     * A probe in a file goes into the scope's processes, or else into all that map the file. Only
+     * that reaches their children. The others are not counted, but are slowed as much.
+     */
+    bool reaches_children;
     bool wants_intervals, wants_latencies;
     bool trusts_no_exceptions; /* use return probes even where an exception would be fatal */
     uint64_t unit_ns;          /* of the histograms' buckets; 0 means 1 */

@@ -154,10 +154,17 @@ bool probe_site_attr(const struct kernel *kernel, const struct probe_site *site,
                      struct perf_event_attr *attr, struct error *error)
 {
     if (site->entry_hazard)
-        return error_set(error, "cannot probe %s: %s", site->name, site->entry_hazard);
+        return error_set(error, "cannot probe %s: %s\nProbe its caller instead.", site->name,
+                         site->entry_hazard);
     if (on_return && site->return_hazard)
         return error_set(error, "cannot probe the return of %s: %s", site->name,
                          site->return_hazard);
+    if (on_return && site->may_throw)
+        return error_set(
+            error,
+            "cannot probe the return of %s: an exception passing through it would "
+            "then abort the program\nProbe its entry, or time it with ptop funclatency.",
+            site->name);
     if (site->kind == PROBE_TRACEPOINT) {
         attr->type = PERF_TYPE_TRACEPOINT;
         attr->config = site->id;

@@ -26,7 +26,8 @@ struct probe_site {
     char *path;          /* PROBE_USER: a path by which ptop reaches the file */
     uint64_t offset;     /* PROBE_USER: in the file */
     uint64_t id;         /* PROBE_TRACEPOINT */
-    bool may_throw;      /* its file uses exceptions, which cannot pass through a return probe */
+    bool is_in_program;  /* PROBE_USER: the file is no shared library */
+    bool may_throw;      /* an exception might pass through it, which a return probe makes fatal */
     offset_list returns; /* if it may throw: its return instructions, to probe instead */
     /* Why any probe here, or a return probe, would do harm or mean nothing. Static, or NULL. */
     const char *entry_hazard, *return_hazard;

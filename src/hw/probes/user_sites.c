@@ -3,40 +3,19 @@
 #include "base/alloc.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "hw/probes/file_traits.h"
 #include "hw/probes/indirect_function.h"
 #include "symbols/demangle.h"
-#include "symbols/elf_section.h"
 
 #include <inttypes.h>
 
 struct site_maker {
     struct probed_file file;
     struct symbol_table *symbols;
-    bool is_go, uses_exceptions;
+    struct file_traits traits;
     struct u64_map added; /* addresses */
     probe_site_list *sites;
 };
-
-static bool section_mentions(Elf *elf, const char *section, const char *text)
-{
-    struct cursor content = elf_section_read(elf, section);
-    return content.left && memmem(content.next, content.left, text, strlen(text));
-}
-
-static void inspect_language(struct site_maker *maker)
-{
-    static const char *const go_sections[] = {".go.buildinfo", ".gopclntab", ".note.go.buildid"};
-    static const char *const throwers[] = {"__gxx_personality", "__cxa_throw", "_ZSt20__throw_"};
-    Elf *elf = binary_new_elf(maker->file.binary);
-    for (size_t i = 0; i < ARRAY_COUNT(go_sections); i++)
-        maker->is_go |= elf_section_read(elf, go_sections[i]).left > 0;
-    maker->uses_exceptions = section_mentions(elf, ".comment", "rustc") ||
-                             section_mentions(elf, ".strtab", "rust_eh_personality");
-    for (size_t i = 0; i < ARRAY_COUNT(throwers); i++)
-        maker->uses_exceptions |= section_mentions(elf, ".dynstr", throwers[i]) ||
-                                  section_mentions(elf, ".strtab", throwers[i]);
-    elf_end(elf);
-}
 
 static bool maker_open(struct site_maker *maker, const char *file, const struct probe_scope *scope,
                        probe_site_list *sites, struct error *error)
@@ -45,7 +24,7 @@ static bool maker_open(struct site_maker *maker, const char *file, const struct 
     if (!probed_file_open(&maker->file, file, scope, error))
         return false;
     maker->symbols = symbol_table_new(maker->file.binary);
-    inspect_language(maker);
+    maker->traits = file_traits_of(&maker->file);
     return true;
 }
 
@@ -59,7 +38,7 @@ static void maker_close(struct site_maker *maker)
 /* A return probe swaps the return address for the kernel's own, which some code cannot bear. */
 static const char *find_return_hazard(const struct site_maker *maker, const char *name)
 {
-    if (maker->is_go)
+    if (maker->traits.is_go)
         return "it is in a Go program, which a return probe crashes when it moves a stack";
     name += strspn(name, "_");
     if (text_list_has("start,dl_start_user,restore_rt,clone,clone3", name) ||
@@ -107,7 +86,7 @@ static const char *find_entry_hazard(const struct binary *binary, uint64_t addre
 
 static bool add_site(struct site_maker *maker, const struct symbol *symbol, const char *name)
 {
-    struct probe_site site = {.kind = PROBE_USER};
+    struct probe_site site = {.kind = PROBE_USER, .is_in_program = maker->traits.is_program};
     if (!binary_address_to_offset(maker->file.binary, symbol->address, &site.offset))
         return false;
     if ((*u64_map_insert(&maker->added, symbol->address))++)
@@ -118,9 +97,9 @@ static bool add_site(struct site_maker *maker, const struct symbol *symbol, cons
     site.path = xstrdup(binary_path(maker->file.binary));
     site.entry_hazard = find_entry_hazard(maker->file.binary, symbol->address);
     /* A range that only CFI delimits may be part of a function, with no return address on top. */
-    site.may_throw = maker->uses_exceptions || !symbol->name;
+    site.may_throw = maker->traits.may_meet_exceptions || !symbol->name;
     if (site.may_throw)
-        return_instructions_find(maker->file.binary, symbol, &site.returns);
+        return_instructions_find(maker->file.binary, maker->symbols, symbol, &site.returns);
     site.return_hazard = find_return_hazard(maker, name);
     vec_push(maker->sites, site);
     return true;
