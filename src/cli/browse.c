@@ -5,6 +5,8 @@
 #include "core/compaction.h"
 #include "formats/input.h"
 #include "hw/counters/thread_monitor.h"
+#include "hw/probes/probe_meter.h"
+#include "hw/trace/machine_menu.h"
 #include "ui/screen.h"
 #include "ui/term/terminal.h"
 
@@ -77,6 +79,17 @@ static struct thread_monitor *watch_threads(void *context)
     return thread_monitor_new(kernel_real(), ((const struct host *)context)->target);
 }
 
+static struct event_menu *open_event_menu(void *context)
+{
+    return machine_menu_open(kernel_real());
+}
+
+static struct call_meter *open_call_meter(void *context, struct notices *notices,
+                                          struct error *error)
+{
+    return probe_meter_open(kernel_real(), ((const struct host *)context)->target, notices, error);
+}
+
 /* Asks the kernel, with an event that counts nothing and is never enabled. */
 static bool may_profile(void *context, pid_t pid)
 {
@@ -113,7 +126,8 @@ static bool run_screen(struct host *host, struct notices *parting_words, struct 
     const struct browse_request *request = &host->request;
     const struct view_request *view = &request->view;
     bool selects = view->event || view->time || view->filter.pids || view->filter.tids;
-    struct screen_host services = {host, attach, open_file, may_profile, watch_threads};
+    struct screen_host services = {host,          attach,          open_file,      may_profile,
+                                   watch_threads, open_event_menu, open_call_meter};
     struct screen_request screen = {
         .host = &services,
         .selector = {selects ? select_samples : NULL, host},

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "core/annotate/options.h"
+#include "core/call_meter.h"
+#include "core/event_menu.h"
 #include "core/thread_stats.h"
 #include "ui/model/browser.h"
 
@@ -12,6 +14,10 @@ struct screen_host {
     struct session *(*open)(void *context, const char *path, struct error *error);
     bool (*may_profile)(void *context, pid_t pid);
     struct thread_monitor *(*watch_threads)(void *context); /* of the live session's target */
+    /* These two leave the profile alone, and may be called with its lock. */
+    struct event_menu *(*open_event_menu)(void *context);
+    struct call_meter *(*open_call_meter)(void *context, struct notices *notices,
+                                          struct error *error);
 };
 
 struct screen_request {

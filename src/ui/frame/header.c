@@ -198,34 +198,49 @@ static void draw_progress(const struct session_status *status, struct pen *pen)
     pen_bar(&done, ROLE_WARNING, percent / 100);
 }
 
-static void draw_state(const struct app *app, struct pen pen)
+static void draw_state(const struct app *app, struct pen *pen)
 {
     const struct browser *browser = app->browser;
     uint64_t window = view_options(browser->view)->span.window;
-    pen_take_end(&pen, 1);
+    pen_take_end(pen, 1);
     if (browser->is_frozen)
-        pen_right(&pen, ROLE_MATCH, " frozen ");
+        pen_right(pen, ROLE_MATCH, " frozen ");
     else if (browser_is_live(browser) && window)
-        pen_right(&pen, ROLE_GOOD, "● live, last %s", format_duration(window).text);
+        pen_right(pen, ROLE_GOOD, "● live, last %s", format_duration(window).text);
     else if (browser_is_live(browser))
-        pen_right(&pen, ROLE_GOOD, "● live");
+        pen_right(pen, ROLE_GOOD, "● live");
     else if (browser_is_running(browser))
-        draw_progress(&browser->status, &pen);
+        draw_progress(&browser->status, pen);
     else if (browser->status.phase != SESSION_DONE)
-        pen_right(&pen, ROLE_WARNING, "reading names…");
+        pen_right(pen, ROLE_WARNING, "reading names…");
     else if (app->header->has_exit_status)
-        pen_right(&pen, app->header->exit_status ? ROLE_BAD : ROLE_MUTED, "exited, status %d",
+        pen_right(pen, app->header->exit_status ? ROLE_BAD : ROLE_MUTED, "exited, status %d",
                   app->header->exit_status);
     else if (browser->profile->origin.is_stream)
-        pen_right(&pen, ROLE_MUTED, "ended");
-    if (browser->is_inverted && pen_room(&pen) > (int)strlen("inverted  "))
-        pen_right(&pen, ROLE_ACCENT, "inverted  ");
+        pen_right(pen, ROLE_MUTED, "ended");
+    if (browser->is_inverted && pen_room(pen) > (int)strlen("inverted  "))
+        pen_right(pen, ROLE_ACCENT, "inverted  ");
+}
+
+/* The room for the titles of the other tabs. Every key, and the current title, come first. */
+static int room_for_titles(const struct app *app, int room)
+{
+    vec_for_each (pane, &app->panes) {
+        if (pane == app->pane)
+            room -= fit_width(pane->type->title) + (pane->type->key ? 4 : 2);
+        else if (pane->type->key && app_offers(app, pane->type))
+            room -= 3;
+    }
+    return room;
 }
 
 static void draw_tabs(struct app *app, struct pen pen)
 {
-    bool is_narrow = pen_room(&pen) < 64;
     app->tabs_row = pen_room(&pen) ? pen.y : -1;
+    bool is_narrow = pen_room(&pen) < 64;
+    if (!is_narrow)
+        draw_state(app, &pen);
+    int spare = is_narrow ? 0 : room_for_titles(app, pen_room(&pen));
     vec_for_each (pane, &app->panes) {
         const struct pane_type *type = pane->type;
         pane->tab_start = pen.x;
@@ -235,12 +250,14 @@ static void draw_tabs(struct app *app, struct pen pen)
             pen_printf(&pen, ROLE_TAB, " %s ", type->title);
         } else if (type->key && app_offers(app, type)) {
             pen_printf(&pen, ROLE_ACCENT, " %c ", type->key);
-            if (!is_narrow)
+            spare -= fit_width(type->title) + 1;
+            if (spare >= 0)
                 pen_printf(&pen, ROLE_MUTED, "%s ", type->title);
         }
         pane->tab_end = pen.x;
     }
-    draw_state(app, pen);
+    if (is_narrow)
+        draw_state(app, &pen);
 }
 
 /* The latest steps matter most, so the earliest are left out first. */

@@ -1,6 +1,7 @@
 /* The keys that steer the run: what is sampled, and which samples are counted. */
 #include "core/steering.h"
 #include "ui/keys/keys.h"
+#include "ui/panes/trace.h"
 #include "ui/widgets/figures.h"
 
 static bool is_live(const struct app *app)
@@ -102,6 +103,11 @@ const struct binding run_bindings[] = {
      next_call_graph,
      can_steer,
      true},
+    {{'p'},
+     "p",
+     NULL,
+     "probe the function: its count, latency and interval",
+     trace_probe_selection},
     {{'W'}, "W", NULL, "CPU time or wall time", toggle_wall_time, can_steer, true},
     {{'f', ' '}, "f Space", "freeze", "freeze the display; sampling goes on", freeze, can_freeze},
     {{'l'},

@@ -2,8 +2,9 @@
 #include "ui/pane.h"
 
 const struct pane_type *const pane_types[] = {
-    &top_pane,      &tree_pane,   &flame_pane, &threads_pane, &timeline_pane, &branches_pane,
-    &annotate_pane, &picker_pane, &help_page,  &details_page, &output_page,   NULL,
+    &top_pane,      &tree_pane,    &flame_pane,    &threads_pane,  &events_pane,
+    &timeline_pane, &trace_pane,   &branches_pane, &annotate_pane, &picker_pane,
+    &help_page,     &details_page, &output_page,   NULL,
 };
 
 const struct pane_type *pane_type_named(const char *name)

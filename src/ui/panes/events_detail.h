@@ -1,0 +1,28 @@
+/* What the event picker says of its selected row: the description, and a tracepoint's fields. */
+#pragma once
+
+#include "core/trace_format.h"
+#include "ui/model/event_rows.h"
+#include "ui/term/pen.h"
+
+/* Zeroed is empty. */
+struct event_detail {
+    const char *name;
+    const char *description;
+    struct trace_format *format; /* NULL unless it is a tracepoint */
+};
+
+void event_detail_free(struct event_detail *detail);
+
+/* Costs nothing if the row is the same as before. `menu` may be NULL. */
+void event_detail_choose(struct event_detail *detail, struct event_menu *menu,
+                         const struct profile *profile, const struct event_row *row);
+
+/* These cut their room off the area. The second says why there are no tracepoints. */
+void event_detail_draw(const struct event_detail *detail, const struct palette *palette,
+                       const struct event_row *row, struct rect *area);
+void event_detail_draw_gap(const struct event_menu *menu, const struct palette *palette,
+                           struct rect *area);
+
+/* Completes the name of the field with which the text ends. */
+void event_detail_complete(const struct event_detail *detail, struct buffer *text);
