@@ -21,6 +21,7 @@ enum {
     HAS_CODE = 1 << 0,
     HAS_ADDRESSES = 1 << 3,
     HAS_SIZES = 1 << 4,
+    HAS_FUNCTION_TYPES = 1 << 5, /* only perf reads these, for names */
     HAS_LINES = 1 << 6,
     HAS_LINE_ADDRESSES = 1 << 7,
     HAS_TAGS = 1 << 8,
@@ -255,6 +256,7 @@ static void move_arrays(struct bpf_prog_info *info, uint64_t distance)
     info->jited_prog_insns += distance;
     info->jited_ksyms += distance;
     info->jited_func_lens += distance;
+    info->func_info += distance;
     info->line_info += distance;
     info->jited_line_info += distance;
     info->prog_tags += distance;
@@ -264,10 +266,11 @@ static void fetch_program(struct bpf_programs *programs, int fd, const struct bp
 {
     struct buffer data = {0};
     struct bpf_prog_info info = *counts;
-    info.xlated_prog_len = info.nr_map_ids = info.nr_func_info = 0;
+    info.xlated_prog_len = info.nr_map_ids = 0;
     info.jited_prog_insns = set_aside(&data, info.jited_prog_len, 1);
     info.jited_ksyms = set_aside(&data, info.nr_jited_ksyms, sizeof(uint64_t));
     info.jited_func_lens = set_aside(&data, info.nr_jited_func_lens, sizeof(uint32_t));
+    info.func_info = set_aside(&data, info.nr_func_info, info.func_info_rec_size);
     info.line_info = set_aside(&data, info.nr_line_info, info.line_info_rec_size);
     info.jited_line_info = set_aside(&data, info.nr_jited_line_info, sizeof(uint64_t));
     info.prog_tags = set_aside(&data, info.nr_prog_tags, BPF_TAG_SIZE);
@@ -275,8 +278,8 @@ static void fetch_program(struct bpf_programs *programs, int fd, const struct bp
     move_arrays(&asked, (uintptr_t)data.data);
     if (read_info(fd, &asked, STORED_INFO_SIZE) && asked.jited_prog_insns) {
         struct stored_header header = {STORED_INFO_SIZE, (uint32_t)data.size,
-                                       HAS_CODE | HAS_ADDRESSES | HAS_SIZES | HAS_LINES |
-                                           HAS_LINE_ADDRESSES | HAS_TAGS};
+                                       HAS_CODE | HAS_ADDRESSES | HAS_SIZES | HAS_FUNCTION_TYPES |
+                                           HAS_LINES | HAS_LINE_ADDRESSES | HAS_TAGS};
         count_entry(&programs->programs);
         buffer_append(&programs->programs, &header, sizeof header);
         buffer_append(&programs->programs, &info, STORED_INFO_SIZE);

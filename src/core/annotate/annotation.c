@@ -88,6 +88,10 @@ static void add_new_lines(struct annotation *annotation, uint32_t index,
                           const struct code_instruction *previous)
 {
     const struct code_instruction *instruction = &annotation->code->instructions.items[index];
+    const struct code_frame *only = instruction->frame_count == 1 ? instruction->frames : NULL;
+    if (annotation->is_compact && only &&
+        !source_files_line(&annotation->code->sources, only->file, only->line))
+        return;
     uint32_t depth = 0;
     while (previous && depth < MIN(previous->frame_count, instruction->frame_count) &&
            frames_are_equal(previous->frames[depth], instruction->frames[depth]))
@@ -114,7 +118,7 @@ static void add_instruction_rows(struct annotation *annotation)
             add_new_lines(annotation, index, previous);
         if (instruction->frame_count)
             previous = instruction;
-        add_row(annotation, (struct annotation_row){0, ROW_INSTRUCTION, index,
+        add_row(annotation, (struct annotation_row){0, ROW_INSTRUCTION, index, .frame.file = NO_ID,
                                                     .heat = annotation->heats.items[index]});
     }
 }

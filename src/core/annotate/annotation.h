@@ -25,6 +25,7 @@ struct annotation_row {
 
 /* Zeroed is empty. */
 struct annotation {
+    bool is_compact; /* for the caller to set: no row for a line without text, unless it inlines */
     const struct function_code *code;
     enum annotation_layout layout; /* which may not be the one asked for */
     struct tally self, total;      /* the function's */

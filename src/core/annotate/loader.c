@@ -178,7 +178,7 @@ static bool disassemble(struct job *job, struct error *error)
     struct symbol symbol = {request->start - job->supply.offset_bias, NULL, request->size};
     if (!supply_lookup(&job->supply, job->supply.address, &symbol) && !request->size)
         return error_set(error, "nothing says where it begins and ends: install debug symbols");
-    if (!request->name)
+    if (!request->name || (request->is_unnamed && symbol.name))
         code->name = name_in(job, &symbol, symbol.address);
     code->arch = job->supply.arch;
     if (!add_part(job, &symbol, code->name, error))

@@ -68,6 +68,8 @@ struct code_request *code_request_new(struct profile *profile, struct code_site 
     request->site = site;
     request->syntax = syntax;
     request->object = site.module->name;
+    request->is_unnamed =
+        site.function == NO_ID || profile_function(profile, site.function)->is_unnamed;
     if (site.function != NO_ID) {
         request->name = profile_function(profile, site.function)->name;
         request->object = profile_function(profile, site.function)->object;

@@ -11,8 +11,9 @@ struct code_request {
     enum syntax syntax;
     const char *name, *inlined; /* of the site's functions, or NULL */
     const char *object;
-    uint64_t start; /* as an offset in the module */
-    uint32_t size;  /* 0 if unknown */
+    bool is_unnamed; /* `name` is NULL or a stand-in */
+    uint64_t start;  /* as an offset in the module */
+    uint32_t size;   /* 0 if unknown */
 
     /* Code that lies in no file, where the profile has kept it. */
     struct bpf_function kept;

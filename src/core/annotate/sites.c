@@ -4,6 +4,11 @@
 #include "base/number.h"
 #include "base/text.h"
 
+struct sighting {
+    uint64_t last_stack; /* so that recursion counts once */
+    uint64_t heaviest;   /* the weight of the stack that gave the site its offset */
+};
+
 struct search {
     const struct profile *profile;
     /* Whether this node of a stack counts. It may set the site's `inlined`. */
@@ -13,8 +18,8 @@ struct search {
     uint64_t call_offset, call_size;
 
     code_sites *sites;
-    struct u64_map index;      /* a site's place in `sites`, plus one */
-    VEC(uint64_t) last_stacks; /* by that place, so that recursion counts once */
+    struct u64_map index;           /* a site's place in `sites`, plus one */
+    VEC(struct sighting) sightings; /* by that place */
     uint64_t stack_number;
 };
 
@@ -27,13 +32,19 @@ static void add_tally(struct search *search, struct code_site found, uint64_t st
         vec_push(search->sites, found);
         *place = search->sites->count;
     }
-    vec_extend(&search->last_stacks, *place, 0);
+    vec_extend(&search->sightings, *place, 0);
+    struct sighting *sighting = &search->sightings.items[*place - 1];
     struct code_site *site = &search->sites->items[*place - 1];
     if (is_leaf)
         tally_add(&site->self, tally);
-    if (search->last_stacks.items[*place - 1] != search->stack_number)
+    if (sighting->last_stack != search->stack_number)
         tally_add(&site->total, tally);
-    search->last_stacks.items[*place - 1] = search->stack_number;
+    sighting->last_stack = search->stack_number;
+    /* A stand-in such as [kernel] covers many functions, of which a hot one is wanted. */
+    if (tally.weight > sighting->heaviest) {
+        sighting->heaviest = tally.weight;
+        site->offset = found.offset;
+    }
 }
 
 static void search_stack(void *context, const struct view_stack *stack)
@@ -77,7 +88,7 @@ static void run_search(const struct view *view, struct search search, code_sites
     view_each_stack(view, search_stack, &search);
     vec_sort(sites, search.caller ? compare_by_total : compare_by_self);
     u64_map_free(&search.index);
-    vec_free(&search.last_stacks);
+    vec_free(&search.sightings);
 }
 
 static bool has_wanted_function(const struct search *search, struct stack_node node,

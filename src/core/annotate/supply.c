@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "core/naming/machine.h"
 #include "symbols/debug_file.h"
+#include "symbols/demangle.h"
 #include "symbols/kcore.h"
 
 #define VMLINUX_HINT \
@@ -75,6 +76,22 @@ static struct binary *search_vmlinux(const struct origin *origin)
     return found ? found : debug_file_find_by_id(&origin->kernel_build_id, root);
 }
 
+static bool image_covers(const struct supply *supply, uint64_t address)
+{
+    uint64_t offset;
+    return supply->image &&
+           binary_address_to_offset(supply->image->binary, address + supply->image_bias, &offset);
+}
+
+/* Once the kernel has moved, its modules and BPF programs are no longer where they were. */
+static const struct kernel_symbol *running_symbol(const struct supply *supply, uint64_t address)
+{
+    const struct kernel_symbol *symbol =
+        supply->kallsyms ? kallsyms_lookup(supply->kallsyms, address + supply->running_bias) : NULL;
+    return symbol && (!supply->running_bias || text_equals(symbol->object, "[kernel]")) ? symbol
+                                                                                        : NULL;
+}
+
 /* Fails only for a file that the user named. KASLR moves the kernel, and the anchor says how far.
  */
 static bool find_vmlinux(struct supplier *supplier, struct supply *supply, struct error *error)
@@ -94,6 +111,11 @@ static bool find_vmlinux(struct supplier *supplier, struct supply *supply, struc
         return !named || error_set(error, "the recording does not say where %s was loaded", named);
     supply->image = supplier->kernel;
     supply->image_bias = anchor - origin->kernel_anchor_address;
+    if (!image_covers(supply, supply->address)) { /* a loadable module */
+        supply->image = NULL;
+        return true;
+    }
+    supply->arch = binary_arch(supplier->vmlinux);
     supply->origin = binary_path(supplier->vmlinux);
     return true;
 }
@@ -118,10 +140,13 @@ static void find_running_kernel(struct supplier *supplier, const struct code_req
         return;
     supply->running_bias = anchor ? anchor->address - origin->kernel_anchor_address : 0;
     supply->kallsyms = kallsyms;
-    const struct kernel_symbol *symbol =
-        kallsyms_lookup(kallsyms, supply->address + supply->running_bias);
+    const struct kernel_symbol *symbol = running_symbol(supply, supply->address);
+    struct buffer scratch = {0};
     supply->may_read_kcore =
-        symbol && (origin->is_live || !request->name || text_equals(symbol->name, request->name));
+        symbol &&
+        (!request->name || text_equals(demangle(symbol->name, &scratch), request->name)) &&
+        (!request->size || symbol->address == request->start + supply->running_bias);
+    buffer_free(&scratch);
 }
 
 static bool fetch_bpf_function(struct code_request *request, struct error *error)
@@ -144,8 +169,9 @@ static bool find_kernel(struct supplier *supplier, struct code_request *request,
     if (!find_vmlinux(supplier, supply, error))
         return false;
     return supply->image || supply->may_read_kcore ||
-           error_set(error, "the sampled kernel is not running here, or hides its addresses from "
-                            "this user, and no vmlinux has its build id\n" VMLINUX_HINT);
+           error_set(error,
+                     "the sampled kernel is not running here, or hides its addresses from "
+                     "this user, and no vmlinux with its build id holds this code\n" VMLINUX_HINT);
 }
 
 bool supplier_find(struct supplier *supplier, struct code_request *request, struct supply *supply,
@@ -172,17 +198,18 @@ bool supplier_find(struct supplier *supplier, struct code_request *request, stru
 bool supply_lookup(const struct supply *supply, uint64_t address, struct symbol *symbol)
 {
     const struct bpf_function *kept = supply->kept;
+    const struct kernel_symbol *found = running_symbol(supply, address);
     if (kept && address - kept->address < kept->bytes.size) {
-        *symbol = (struct symbol){kept->address, NULL, (uint32_t)kept->bytes.size};
+        *symbol = (struct symbol){kept->address,
+                                  found && found->address == kept->address ? found->name : NULL,
+                                  (uint32_t)kept->bytes.size};
         return true;
     }
-    if (supply->image &&
+    if (image_covers(supply, address) &&
         symbol_table_lookup(supply->image->symbols, address + supply->image_bias, symbol)) {
         symbol->address -= supply->image_bias;
         return true;
     }
-    const struct kernel_symbol *found =
-        supply->kallsyms ? kallsyms_lookup(supply->kallsyms, address + supply->running_bias) : NULL;
     if (found)
         *symbol = (struct symbol){found->address - supply->running_bias, found->name, found->size};
     return found != NULL;

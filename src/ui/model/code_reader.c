@@ -81,9 +81,12 @@ static bool shows_instruction(const struct annotation *annotation, const struct 
     const struct code_instruction *instruction = &annotation->code->instructions.items[index];
     if (annotation->layout != LAYOUT_SOURCE)
         return row->kind == ROW_INSTRUCTION && row->instruction == index;
-    return row->kind == ROW_SOURCE && instruction->frame_count &&
-           row->frame.file == instruction->frames[0].file &&
-           row->frame.line == instruction->frames[0].line;
+    const struct code_frame *frame = instruction->frames;
+    for (uint32_t depth = 1; depth < instruction->frame_count; depth++)
+        if (instruction->frames[depth].function == annotation->code->inlined)
+            frame = &instruction->frames[depth];
+    return row->kind == ROW_SOURCE && frame && row->frame.file == frame->file &&
+           row->frame.line == frame->line;
 }
 
 static void go_to_offset(struct code_reader *reader, uint64_t offset)
@@ -104,6 +107,7 @@ void code_reader_recount(struct code_reader *reader, struct view *view)
 {
     if (!reader->code)
         return;
+    reader->annotation.is_compact = true;
     annotation_build(&reader->annotation, reader->code, view, reader->options.layout);
     list_adopt(&reader->list, &reader->annotation.rows);
     if (reader->annotation.lacks_places && !reader->is_loading)

@@ -82,11 +82,11 @@ static void draw_title(const struct code_reader *reader, struct pen pen)
         pen_right(&pen, ROLE_ACCENT, "  ] %zu/%zu", reader->copy + 1, reader->copies.count);
     pen_take(&pen, 1);
     if (code->inlined) {
-        struct pen name = pen_take(&pen, MIN(fit_width(code->inlined), pen_room(&pen) / 2));
-        pen_name(&name, ROLE_STRONG, code->inlined, NULL);
-        pen_text(&pen, ROLE_MUTED, " in ");
+        struct pen name = pen_take(&pen, MIN(fit_width(code->name), pen_room(&pen) / 2));
+        pen_name(&name, ROLE_STRONG, code->name, NULL);
+        pen_text(&pen, ROLE_MUTED, " inlines ");
     }
-    pen_name(&pen, ROLE_STRONG, code->name, NULL);
+    pen_name(&pen, code->inlined ? ROLE_INLINED : ROLE_STRONG, code->inlined ?: code->name, NULL);
 }
 
 /* They get all of the area if there is nothing else to show, and else at most a third. */

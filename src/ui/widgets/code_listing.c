@@ -5,7 +5,7 @@
 #include "ui/term/fit.h"
 #include "ui/widgets/figures.h"
 
-enum { SHARE_WIDTH = 7, BAR_WIDTH = 9, BAR_NEEDS = 110, DEPTH_LIMIT = 6 };
+enum { SHARE_WIDTH = 7, BAR_WIDTH = 9, BAR_NEEDS = 110, PLACE_NEEDS = 24, DEPTH_LIMIT = 6 };
 
 struct listing_style {
     const struct code_reader *reader;
@@ -83,6 +83,8 @@ static const char *flow_mark(const struct code_instruction *instruction, uint32_
 
 static void draw_matching(struct pen *pen, enum role role, const char *text, const char *match)
 {
+    if (fit_width(text) > pen_room(pen))
+        pen_right(pen, ROLE_MUTED, "…");
     const char *found = *match ? strcasestr(text, match) : NULL;
     if (found) {
         pen_printf(pen, role, "%.*s", (int)(found - text), text);
@@ -109,6 +111,23 @@ static void draw_figures(const struct listing_style *style, struct heat heat, st
         draw_percent(&calls, shares.calls);
 }
 
+static void draw_place(const struct annotation *annotation, struct code_frame frame,
+                       struct pen *pen)
+{
+    pen_right(pen, ROLE_MUTED, " %s:%u ", text_base_name(annotation_path(annotation, frame)),
+              frame.line);
+}
+
+/* A line whose text is missing has no row of its own, and is named beside its instructions. */
+static bool lacks_source_row(const struct annotation *annotation, uint32_t index)
+{
+    const struct code_instruction *instruction = &annotation->code->instructions.items[index];
+    const struct code_frame *frame = instruction->frames;
+    return annotation->layout == LAYOUT_MIXED && instruction->frame_count == 1 &&
+           frame->file != NO_ID &&
+           !source_files_line(&annotation->code->sources, frame->file, frame->line);
+}
+
 static void draw_instruction(const struct listing_style *style, uint32_t index, struct pen *pen)
 {
     const struct function_code *code = style->reader->code;
@@ -120,6 +139,8 @@ static void draw_instruction(const struct listing_style *style, uint32_t index, 
                      : heat.self.weight > style->largest / 10 ? ROLE_STRONG
                                                               : ROLE_TEXT;
     draw_matching(pen, role, buffer_text(&text), style->match);
+    if (lacks_source_row(&style->reader->annotation, index) && pen_room(pen) >= PLACE_NEEDS)
+        draw_place(&style->reader->annotation, code->instructions.items[index].frames[0], pen);
     buffer_free(&text);
 }
 
@@ -136,7 +157,7 @@ static void draw_source(const struct listing_style *style, const struct annotati
     } else {
         pen_take(pen, 2 * (int)MIN(row->depth, DEPTH_LIMIT));
         if (path && text)
-            pen_right(pen, ROLE_MUTED, " %s:%u ", text_base_name(path), row->frame.line);
+            draw_place(annotation, row->frame, pen);
         else if (path)
             pen_printf(pen, role, "%s:%u ", text_base_name(path), row->frame.line);
         if (row->depth) {
