@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 #include "base/string_pool.h"
-#include "symbols/demangle.h"
 #include "symbols/dwarf_file.h"
+#include "symbols/dwarf_names.h"
 #include "symbols/dwarf_scopes.h"
 #include "symbols/elf_section.h"
 #include "symbols/line_helper.h"
@@ -24,6 +24,7 @@ struct debug_info {
     struct range_index unit_index; /* .debug_aranges is often missing or partial */
     bool skips_lines, lacks_split_files;
     struct line_helper *helper; /* NULL unless libdw needs one */
+    struct dwarf_names names;
     struct string_pool paths;
     struct u64_map whole_paths; /* by the address of a relative one */
     VEC(struct source_frame) frames;
@@ -109,6 +110,7 @@ void debug_info_close(struct debug_info *info)
     vec_free(&info->units);
     vec_free(&info->unit_index.ranges);
     vec_free(&info->frames);
+    dwarf_names_free(&info->names);
     string_pool_free(&info->paths);
     u64_map_free(&info->whole_paths);
     line_helper_free(info->helper);
@@ -152,24 +154,12 @@ static bool read_number(Dwarf_Die *die, unsigned name, Dwarf_Word *value)
     return dwarf_formudata(dwarf_attr(die, name, &attribute), value) == 0;
 }
 
-/* A linkage name that is not mangled is an assembler label, such as glibc's __GI_strlen. */
-static const char *function_name(Dwarf_Die *die)
-{
-    const char *linkage = dwarf_text_attribute(die, DW_AT_linkage_name);
-    if (!linkage)
-        linkage = dwarf_text_attribute(die, DW_AT_MIPS_linkage_name);
-    if (linkage && demangle_is_needed(linkage))
-        return linkage;
-    const char *name = dwarf_text_attribute(die, DW_AT_name);
-    return name && *name ? name : linkage;
-}
-
 static void describe(struct debug_info *info, struct unit *unit, struct scope *scope)
 {
     Dwarf_Word number;
     Dwarf_Files *files;
     scope->is_described = true;
-    scope->name = function_name(&scope->die);
+    scope->name = dwarf_names_of_function(&info->names, &scope->die);
     if (info->skips_lines)
         return;
     if (read_number(&scope->die, DW_AT_call_line, &number))

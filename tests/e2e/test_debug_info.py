@@ -26,14 +26,25 @@ def assert_agrees_with_addr2line(binary, tool, step):
     for address, our_frames, their_frames in zip(addresses, ours, theirs):
         assert [our.line for our in our_frames] == [one.line for one in their_frames], hex(address)
         for our, their in zip(our_frames[:-1], their_frames):
-            # addr2line adds return types and Rust's hashes.
-            assert our.name in their.name and (not our.line or our.file == their.file), hex(address)
+            # addr2line adds return types and Rust's hashes, and lacks the scopes that gcc omits.
+            assert our.name in their.name or our.name.endswith("::" + their.name), hex(address)
+            assert not our.line or our.file == their.file, hex(address)
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 def test_cxx_agrees_with_addr2line(compile_program, compiler):
     binary = compile_program("inlining.cc", "-g", compiler=compiler)
     assert_agrees_with_addr2line(binary, "llvm-addr2line", 1)
+
+
+@pytest.mark.parametrize("flags", [[], ["-flto"], ["-gsplit-dwarf"]])
+def test_private_cxx_functions_keep_their_scopes(compile_program, flags):
+    binary = compile_program("private_scopes.cc", "-g", *flags)
+    chains = recording_of(binary, functions(binary)["main"]).chains()
+    assert {name for chain in chains for name in chain} == {
+        "main", "step", "shop::step", "shop::(anonymous namespace)::Till::step",
+        "shop::(anonymous namespace)::Till::ring",
+        "shop::(anonymous namespace)::Till::ring::{lambda}::operator()"}
 
 
 def test_rust_agrees_with_addr2line():
