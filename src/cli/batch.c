@@ -185,7 +185,8 @@ void batch_say_health(struct batch *batch)
                                  "where it waits; -F samples faster)\n"
                                : "no samples\n");
     } else if (!profile->origin.lacks_threads) {
-        buffer_printf(&text, "%" PRIu64 " samples", health.samples);
+        buffer_printf(&text, "%" PRIu64 " sample%s", health.samples,
+                      health.samples == 1 ? "" : "s");
         if (profile->origin.is_live && profile->events.count == 1)
             buffer_printf(&text, " of %s", profile->events.items[0].name);
         buffer_append_text(&text, "   ");

@@ -9,6 +9,7 @@
 /* Smaller shortfalls show in the health line, but are not worth a sentence each. */
 #define NOTEWORTHY_PERCENT 1.0
 #define NOTEWORTHY_KERNEL_PERCENT 5.0
+#define BUILD_HINT "build it and its callers with -fno-omit-frame-pointer"
 enum { ADVICE_LIMIT = 8 };
 
 struct stack_summary {
@@ -208,6 +209,14 @@ static const char *switch_to_dwarf(const struct origin *origin, bool is_interact
     return is_interactive ? "press g for dwarf" : "use --call-graph dwarf";
 }
 
+static const char *enlarge_dump(const struct origin *origin)
+{
+    return origin->is_live || origin->carries_names
+               ? "ptop enlarges the copy as a run goes on, unless --call-graph gives a size; if "
+                 "this share does not fall, raise -m"
+               : "record with --call-graph dwarf,65528, or with ptop record";
+}
+
 static char *explain_stack_end(const struct profile *profile, const struct module *module,
                                enum stack_end end, bool is_interactive)
 {
@@ -216,8 +225,14 @@ static char *explain_stack_end(const struct profile *profile, const struct modul
         return xstrdup("are marked as truncated in the input");
     switch (end) {
     case STACK_DUMP_TOO_SMALL:
-        return xasprintf("end in %s, past the part of the stack that was copied: raise the size "
-                         "with --call-graph dwarf,65528, or build with -fno-omit-frame-pointer",
+        return xasprintf("end in %s, past the part of the stack that was copied: %s", name,
+                         enlarge_dump(&profile->origin));
+    case STACK_BEYOND_ANY_DUMP:
+        return xasprintf("end in %s, past the 64 KB of stack that the kernel can copy: " BUILD_HINT,
+                         name);
+    case STACK_ABSENT_PAGE:
+        return xasprintf("end in %s, where the kernel stopped copying at a stack page that is not "
+                         "in memory, as in a large unused buffer: " BUILD_HINT,
                          name);
     case STACK_NO_FRAME_POINTER:
         return xasprintf("end in %s, which has no frame pointers: %s", name, dwarf);
@@ -236,8 +251,8 @@ static char *explain_stack_end(const struct profile *profile, const struct modul
                                "--call-graph fp"
                              : dwarf);
     case STACK_OTHER_STACK:
-        return xasprintf("end in %s, in a signal handler or coroutine whose caller is on another "
-                         "stack: build with -fno-omit-frame-pointer",
+        return xasprintf("end in %s, below a signal handler or coroutine that has a stack of its "
+                         "own: " BUILD_HINT,
                          name);
     case STACK_TOO_DEEP:
         return xasprintf("end in %s, at the limit on depth: %s", name,
@@ -251,12 +266,24 @@ static char *explain_stack_end(const struct profile *profile, const struct modul
     }
 }
 
+/* Where most deep stacks fit no dump, a larger one would not have helped the earlier ones either.
+ */
+static struct module_blame with_one_cause_for_depth(struct module_blame blame)
+{
+    uint64_t *ends = blame.stack_ends;
+    if (ends[STACK_BEYOND_ANY_DUMP] > ends[STACK_DUMP_TOO_SMALL]) {
+        ends[STACK_BEYOND_ANY_DUMP] += ends[STACK_DUMP_TOO_SMALL];
+        ends[STACK_DUMP_TOO_SMALL] = 0;
+    }
+    return blame;
+}
+
 static void advise_on_module(const struct health_monitor *monitor, const struct module *module,
                              bool is_interactive, advice_list *list)
 {
-    const struct module_blame *blame = &monitor->modules.items[module->id];
+    struct module_blame blame = with_one_cause_for_depth(monitor->modules.items[module->id]);
     for (enum stack_end end = 0; end < STACK_END_COUNT; end++) {
-        double percent = percent_of(blame->stack_ends[end], monitor->health.samples);
+        double percent = percent_of(blame.stack_ends[end], monitor->health.samples);
         if (!stack_end_is_truncated(end) || percent < NOTEWORTHY_PERCENT)
             continue;
         char *cause = explain_stack_end(monitor->profile, module, end, is_interactive);
@@ -265,7 +292,7 @@ static void advise_on_module(const struct health_monitor *monitor, const struct 
                  (struct advice){100 + percent, xasprintf("%.0f%% of stacks %s", percent, cause)});
         free(cause);
     }
-    double percent = percent_of(blame->unnamed_frames, monitor->health.frames);
+    double percent = percent_of(blame.unnamed_frames, monitor->health.frames);
     if (percent < NOTEWORTHY_PERCENT)
         return;
     char *text;

@@ -14,6 +14,8 @@ enum stack_end {
     STACK_TOO_DEEP,         /* the kernel's, the LBR's or ptop's limit on depth */
     STACK_NO_USER_STATE,    /* the kernel gave no user registers or stack, as in exec and exit */
     STACK_OTHER_STACK,      /* the caller is on a stack that was not copied */
+    STACK_BEYOND_ANY_DUMP,  /* ran past the most that the kernel copies */
+    STACK_ABSENT_PAGE,      /* the copy stopped at a page that was not in memory */
     STACK_END_COUNT,
 };
 
