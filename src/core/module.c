@@ -165,6 +165,24 @@ static bool try_process(struct search *search)
     return search->found != NULL;
 }
 
+/* A brief process is gone by now, but what started it often sees the same files. */
+static bool try_ancestors(struct search *search)
+{
+    const struct file_identity *wanted = &search->module->identity;
+    const struct ancestry *ancestry = &search->module->seen.ancestry;
+    if (!wanted->build_id.size && !wanted->inode)
+        return false;
+    struct search attempt = *search; /* their other files say nothing about this one */
+    for (size_t i = 0; i < ARRAY_COUNT(ancestry->pids) && ancestry->pids[i] && !attempt.found;
+         i++) {
+        char *root = xasprintf("%s/root", machine_proc_directory(ancestry->pids[i]).path);
+        try_path(&attempt, xasprintf("%s%s", root, search->path), root);
+        free(root);
+    }
+    search->found = attempt.found;
+    return search->found != NULL;
+}
+
 /* Without the binary there is no unwinding, but its debug file still has the names. */
 static bool try_debug_file(struct search *search)
 {
@@ -230,10 +248,13 @@ static void open_file(struct module *module, const struct origin *origin, struct
 {
     struct search search = {module, origin, notices, module->path};
     if ((origin->is_live && try_process(&search)) || try_symfs(&search) ||
-        try_path(&search, xstrdup(search.path), "") || try_build_id(&search))
+        try_path(&search, xstrdup(search.path), "") ||
+        (origin->is_live && try_ancestors(&search)) || try_build_id(&search))
         module->binary = search.found;
     else
         module->open_problem = describe_rejection(&search);
+    module->was_out_of_reach =
+        !module->binary && origin->is_live && search.rejection != REJECTED_NOT_ELF;
     if (!module->binary && search.rejection >= REJECTED_OTHER_FILE && !module->has_recorded_names)
         notices_add(notices, "no names for %s: %s", module->name, module->open_problem);
 }
@@ -275,6 +296,15 @@ struct binary *module_binary(struct module *module, const struct origin *origin,
     struct binary *binary = module->binary;
     pthread_mutex_unlock(&module->lock);
     return binary;
+}
+
+bool module_deserves_successor(struct module *module, pid_t pid)
+{
+    enum { PREDECESSOR_LIMIT = 16 };
+    pthread_mutex_lock(&module->lock);
+    bool has_new_chance = module->was_out_of_reach && module->seen.pid != pid;
+    pthread_mutex_unlock(&module->lock);
+    return has_new_chance && module->predecessors < PREDECESSOR_LIMIT;
 }
 
 struct module_sighting module_last_sighting(struct module *module)

@@ -17,6 +17,11 @@ enum module_kind {
     MODULE_UNMAPPED,  /* in no known mapping; offsets are addresses */
 };
 
+/* The processes that one descends from, nearest first; 0 where unknown. */
+struct ancestry {
+    pid_t pids[8];
+};
+
 struct module {
     module_id id;
     enum module_kind kind;
@@ -28,6 +33,13 @@ struct module {
     /* The recording carries this module's names, so naming must not consult this machine. */
     bool has_recorded_names;
 
+    /*
+     * A file that was out of reach gets a new module when another process maps it, since frames
+     * that were unwound and named without it cannot be mended. Only the source's thread uses these.
+     */
+    struct module *successor;
+    unsigned predecessors;
+
     /* Why it has no names, with the fix, or NULL. Guarded by the profile's lock. */
     const char *naming_problem;
 
@@ -36,8 +48,9 @@ struct module {
     struct module_sighting {
         pid_t pid;
         uint64_t start, end, file_offset;
+        struct ancestry ancestry;
     } seen; /* its latest mapping, through which a live process can supply the file */
-    bool open_tried;
+    bool open_tried, was_out_of_reach;
     struct binary *binary;
     char *open_problem; /* why `binary` is NULL; malloc'd */
 };
@@ -45,6 +58,9 @@ struct module {
 /* Finds and verifies the module's file on first use. NULL if there is none. Thread-safe. */
 struct binary *module_binary(struct module *module, const struct origin *origin,
                              struct notices *notices);
+
+/* Whether the search for its file has failed, where another process might supply it. */
+bool module_deserves_successor(struct module *module, pid_t pid);
 
 /* A copy of `seen`. Thread-safe. */
 struct module_sighting module_last_sighting(struct module *module);

@@ -20,6 +20,7 @@ struct process {
     uint32_t id; /* dense */
     pid_t pid;
     const char *name;
+    struct ancestry ancestry;
     bool has_samples;
     bool has_exited;
     uint32_t live_threads;

@@ -152,6 +152,20 @@ static const char *module_name(struct profile *profile, enum module_kind kind, c
     return name;
 }
 
+static struct module *add_module(struct profile *profile, enum module_kind kind, const char *path,
+                                 const struct file_identity *identity)
+{
+    struct module *module = xcalloc(1, sizeof *module);
+    module->id = (module_id)profile->modules.count;
+    module->kind = kind;
+    module->path = path;
+    module->name = module_name(profile, kind, path);
+    module->identity = *identity;
+    pthread_mutex_init(&module->lock, NULL);
+    vec_push(&profile->modules, module);
+    return module;
+}
+
 struct module *profile_module(struct profile *profile, enum module_kind kind, const char *path,
                               const struct file_identity *identity)
 {
@@ -167,16 +181,16 @@ struct module *profile_module(struct profile *profile, enum module_kind kind, co
             identity_equals(&known->identity, identity))
             return known;
     }
-    struct module *module = xcalloc(1, sizeof *module);
-    module->id = (module_id)profile->modules.count;
-    module->kind = kind;
-    module->path = path;
-    module->name = module_name(profile, kind, path);
-    module->identity = *identity;
-    pthread_mutex_init(&module->lock, NULL);
-    vec_push(&profile->modules, module);
+    struct module *module = add_module(profile, kind, path, identity);
     id_index_add(&profile->module_index, hash, module->id);
     return module;
+}
+
+struct module *profile_add_successor(struct profile *profile, struct module *module)
+{
+    module->successor = add_module(profile, module->kind, module->path, &module->identity);
+    module->successor->predecessors = module->predecessors + 1;
+    return module->successor;
 }
 
 location_id profile_location_of(struct profile *profile, struct function function)

@@ -134,6 +134,9 @@ void profile_release_process(struct profile *profile, struct process *process);
 struct module *profile_module(struct profile *profile, enum module_kind kind, const char *path,
                               const struct file_identity *identity);
 
+/* A second module for the same file, whose search for it starts afresh. */
+struct module *profile_add_successor(struct profile *profile, struct module *module);
+
 /* A named location that is just this function, for text input and for labels. */
 location_id profile_location_of(struct profile *profile, struct function function);
 

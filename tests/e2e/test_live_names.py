@@ -62,10 +62,31 @@ def test_main_thread_has_exited(program, start):
     assert profile_of(process.pid).share_with(*CHAIN) > 70
 
 
-def test_container_with_its_own_debug_file(program, start, compile_program):
-    namespaces = ["unshare", "--mount", "--pid", "--fork"]
-    if run(*namespaces, "true", status=None).returncode:
+@pytest.fixture
+def namespaces():
+    prefix = ["unshare", "--mount", "--pid", "--fork"]
+    if run(*prefix, "true", status=None).returncode:
         pytest.skip("cannot make namespaces")
+    return prefix
+
+
+def test_brief_processes_in_a_container(namespaces, compile_program):
+    os.mkdir("inside")
+    script = (f"mount -t tmpfs none inside; cp {compile_program('stack_shapes.c')} inside/app; "
+              "sleep 0.7; inside/app plain 0.01; sleep 1")
+    stacks = export("-F", 4000, "--comms", "app", "--", *namespaces, "sh", "-c", script)
+    assert stacks.share_with("main", "plain") > 30, stacks
+
+
+def test_a_file_that_was_out_of_reach_is_sought_again(compile_program):
+    shutil.copy(compile_program("stack_shapes.c"), "hidden")
+    script = ("sleep 0.7; ln hidden app; ./app plain 0.01; rm app; sleep 0.7; "
+              "ln hidden app; ./app plain 0.7")
+    ptop("record", "--", "sh", "-c", script)
+    assert export("--comms", "app").share_with("main", "plain") > 70
+
+
+def test_container_with_its_own_debug_file(program, start, compile_program, namespaces):
     run("objcopy", "--only-keep-debug", program, "app.debug")
     run("objcopy", "-S", "--add-gnu-debuglink=app.debug", program, "app")
     os.mkdir("inside")

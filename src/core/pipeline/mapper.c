@@ -90,8 +90,8 @@ static void note_sighting(const struct process *process, const struct mapping *m
 {
     struct module *module = mapping->module;
     pthread_mutex_lock(&module->lock);
-    module->seen =
-        (struct module_sighting){process->pid, mapping->start, mapping->end, mapping->file_offset};
+    module->seen = (struct module_sighting){process->pid, mapping->start, mapping->end,
+                                            mapping->file_offset, process->ancestry};
     pthread_mutex_unlock(&module->lock);
 }
 
@@ -99,6 +99,10 @@ void mapper_map_user(struct mapper *mapper, struct process *process, const struc
                      uint64_t time)
 {
     struct module *module = user_module(mapper, mmap);
+    while (module->successor)
+        module = module->successor;
+    if (module_deserves_successor(module, process->pid))
+        module = profile_add_successor(mapper->profile, module);
     struct mapping mapping = mapping_of(mmap, time, module);
     if (!module->is_program && module->kind == MODULE_FILE && !strstr(module->name, ".so") &&
         !has_mapped_a_file(process))

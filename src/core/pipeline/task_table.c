@@ -160,7 +160,11 @@ void task_table_rename(struct task_table *table, const struct comm_record *comm)
 {
     const char *name = profile_intern(table->profile, comm->name);
     if (comm->is_exec) {
-        start_task(table, start_process(table, comm->pid, name), comm->tid, name);
+        const struct process *old = u64_map_get_pointer(&table->processes, key_of(comm->pid));
+        struct ancestry ancestry = old ? old->ancestry : (struct ancestry){0};
+        struct process *process = start_process(table, comm->pid, name);
+        process->ancestry = ancestry;
+        start_task(table, process, comm->tid, name);
         return;
     }
     struct task *task = task_table_task(table, comm->pid, comm->tid);
@@ -186,8 +190,12 @@ void task_table_fork(struct task_table *table, const struct task_record *fork, u
     }
     struct process *child = start_process(table, fork->pid, name);
     const struct process *source = u64_map_get_pointer(&table->processes, key_of(fork->parent_pid));
-    if (source)
+    pid_t *ancestors = child->ancestry.pids;
+    ancestors[0] = fork->parent_pid;
+    if (source) {
+        memcpy(ancestors + 1, source->ancestry.pids, sizeof child->ancestry - sizeof *ancestors);
         process_inherit(child, source, time);
+    }
     start_task(table, child, fork->tid, name);
 }
 
