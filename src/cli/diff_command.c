@@ -159,7 +159,7 @@ static int diff_files(struct diff_settings *settings)
 {
     struct error error = {0};
     struct output_file file;
-    if (!output_file_open(&file, settings->export.path, &error))
+    if (!export_request_open(&settings->export, &file, &error))
         return console_fail(&error);
     struct side sides[SIDE_COUNT] = {0};
     int status = EXIT_SUCCESS;

@@ -97,7 +97,7 @@ static int export_as_asked(struct export_settings *settings)
     struct error error = {0};
     struct output_file file;
     /* The output is opened first, so that a bad path does not cost a run. */
-    if (!settle(settings, &error) || !output_file_open(&file, settings->export.path, &error))
+    if (!settle(settings, &error) || !export_request_open(&settings->export, &file, &error))
         return console_fail(&error);
     int status = export_to(settings, &file);
     output_file_discard(&file);

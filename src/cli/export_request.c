@@ -1,9 +1,11 @@
 #include "cli/export_request.h"
 
+#include "base/file.h"
 #include "base/text.h"
 #include "cli/console.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 static bool set_format(void *member, const char *value, struct error *error)
 {
@@ -39,6 +41,29 @@ bool export_request_format(const struct export_request *request, enum export_for
     *format = request->choice.format;
     return request->choice.is_given ||
            (request->path && export_format_by_path(request->path, format));
+}
+
+static bool is_recording(const char *path)
+{
+    char magic[8];
+    int fd = file_open_regular(path);
+    if (fd < 0)
+        return false;
+    bool has_magic =
+        file_read_at(fd, magic, sizeof magic, 0) && memcmp(magic, "PERFILE2", sizeof magic) == 0;
+    close(fd);
+    return has_magic;
+}
+
+bool export_request_open(const struct export_request *request, struct output_file *file,
+                         struct error *error)
+{
+    if (request->path && is_recording(request->path))
+        return error_set(error,
+                         "%s is a recording, which an export would destroy\n"
+                         "Name the input with -i, and another file with -o.",
+                         request->path);
+    return output_file_open(file, request->path, error);
 }
 
 int output_commit(struct output_file *file)

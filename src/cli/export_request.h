@@ -26,3 +26,7 @@ int export_request_write(const struct export_request *request, struct view *view
 
 /* Commits any command's result. A reader that went away is no error to print. */
 int output_commit(struct output_file *file);
+
+/* Opens the request's output, unless that is a recording. */
+bool export_request_open(const struct export_request *request, struct output_file *file,
+                         struct error *error);

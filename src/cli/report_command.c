@@ -147,6 +147,26 @@ static bool print_tables(const struct report_settings *settings, struct profile 
     return is_ready;
 }
 
+static bool print_stats(const struct report_settings *settings, struct profile *profile,
+                        struct error *error)
+{
+    event_id chosen;
+    if (!reading_chosen_event(profile, &settings->view, &chosen, error))
+        return false;
+    summary_print_records(&profile->counts, stdout);
+    for (event_id event = 0; event < profile->events.count; event++) {
+        if (tally_is_empty(profile->events.items[event].total) ||
+            (chosen != NO_ID && chosen != event))
+            continue;
+        struct view *view = reading_view_of(profile, &settings->view, event, error);
+        if (!view)
+            return false;
+        summary_print_event(&profile->events.items[event], view_totals(view).shown, stdout);
+        view_free(view);
+    }
+    return true;
+}
+
 static int print_result(const struct report_settings *settings, struct batch *batch)
 {
     struct profile *profile = session_profile(batch->session);
@@ -156,8 +176,8 @@ static int print_result(const struct report_settings *settings, struct batch *ba
     reading_allow_interrupts();
     if (settings->shows_header || settings->shows_only_header)
         summary_print_header(profile, stdout);
-    if (shows_stats)
-        summary_print_stats(profile, stdout);
+    if (shows_stats && !print_stats(settings, profile, &error))
+        return console_fail(&error);
     if (shows_tables && !print_tables(settings, profile, &error))
         return console_fail(&error);
     fflush(stdout);
@@ -173,7 +193,7 @@ static int print_report(const struct report_settings *settings)
     struct profile_options options = view_request_profile_options(&settings->view);
     options.no_lines = true;
     if (settings->shows_stats || settings->dumps || settings->shows_only_header)
-        options.no_inline = true;
+        options.no_inline |= !settings->view.filter.focus && !settings->view.filter.ignore;
     else if (!settings->hides_branches)
         options.details = DETAIL_PAYLOADS;
     struct error error = {0};

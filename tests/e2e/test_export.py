@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import PTOP, Folded, export, ptop, run
+from harness import PTOP, ROOT, Folded, export, ptop, run
 from harness.texts import SAMPLE, script_text, write
 
 FORMATS = ["folded", "svg", "html", "pprof", "speedscope", "json"]
@@ -71,6 +71,13 @@ def test_a_failure_keeps_the_old_export(sample):
     ptop("export", "-i", "absent", "-o", "old.svg", status=1)
     assert Path("old.svg").read_text() == "good"
     assert sorted(os.listdir()) == ["old.svg", "sample.txt"]
+
+
+def test_a_recording_is_not_overwritten():
+    recording = (ROOT / "tests/data/version-1.data").read_bytes()
+    Path("perf.data").write_bytes(recording)
+    assert "is a recording" in ptop("export", "-o", "perf.data", status=1).stderr
+    assert Path("perf.data").read_bytes() == recording
 
 
 def test_a_bad_path_is_found_before_the_command_runs():

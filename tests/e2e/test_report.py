@@ -139,6 +139,20 @@ def test_script_folds_to_the_export(corpus):
     assert export("-i", text).stacks == export("-i", recording).stacks
 
 
+def test_script_keeps_stripped_functions_apart(compile_program):
+    ptop("record", "--", compile_program("stack_shapes.c", "-s"), "plain", 0.1)
+    exported = ptop("export")
+    folded = ptop("export", "-i", write("text", ptop("script").stdout))
+    assert ";stack_shapes+0x" in folded.stdout and folded.stdout == exported.stdout
+    assert re.search(r"names \S+", exported.stderr)[0] in folded.stderr
+
+
+def test_stats_count_what_the_view_options_leave():
+    text = write("text", script_text((3, "app;main;parse", 7), (5, "app;main;sort", 7)))
+    assert re.search(r"SAMPLE events: +5$", ptop("report", "-i", text, "--stats", "--focus",
+                                                 "sort").stdout, re.MULTILINE)
+
+
 def test_branch_table_agrees_with_the_branches(corpus):
     recording = corpus / "branch-any-lbr32-4.14.data"
     branches = [word.split("/") for word in

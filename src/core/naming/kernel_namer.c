@@ -124,6 +124,9 @@ static void load(struct kernel_namer *namer)
     char *cached = build_id_cache_path(&origin->kernel_build_id, "kallsyms");
     if (cached)
         namer->problem = read_symbols(namer, cached, false);
+    else if (!origin->kernel_release && !origin->kernel_build_id.size)
+        namer->problem = xstrdup("the recording does not say which kernel ran, as when it is cut "
+                                 "short: record with ptop, which stores names as it goes");
     else
         namer->problem = xasprintf(
             "the recorded kernel (%s) is not the running one%s: open the recording where it was "

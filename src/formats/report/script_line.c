@@ -53,7 +53,8 @@ static void append_symbol(const struct script_line *line, location_id location, 
     struct location_names names = names_of(&line->profile->names, location);
     const struct function *function =
         depth < names.count ? profile_function(line->profile, names.frames[depth].function) : NULL;
-    if (!function || function->is_unnamed) {
+    /* Stripped code with a known start keeps its name, app+0x1a2b30, so that it folds as one. */
+    if (!function || (function->is_unnamed && !names.symbol_size)) {
         buffer_append_text(line->text, "[unknown]");
         return;
     }

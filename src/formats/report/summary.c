@@ -41,7 +41,7 @@ static void print_count(const char *name, uint64_t count, uint64_t total, FILE *
     fputc('\n', out);
 }
 
-static void print_records(const struct profile_counts *counts, FILE *out)
+void summary_print_records(const struct profile_counts *counts, FILE *out)
 {
     uint64_t total = 0;
     for (size_t type = 0; type < ARRAY_COUNT(counts->records); type++)
@@ -61,18 +61,12 @@ static void print_records(const struct profile_counts *counts, FILE *out)
         fprintf(out, "%23s: %10" PRIu64 "\n", "lost samples", counts->lost + counts->dropped);
 }
 
-void summary_print_stats(const struct profile *profile, FILE *out)
+void summary_print_event(const struct profile_event *event, struct tally tally, FILE *out)
 {
-    print_records(&profile->counts, out);
-    for (size_t i = 0; i < profile->events.count; i++) {
-        const struct profile_event *event = &profile->events.items[i];
-        if (tally_is_empty(event->total))
-            continue;
-        text_print(out, event->name);
-        fputs(" stats:\n", out);
-        if (!event->lacks_sample_counts)
-            print_count("SAMPLE", event->total.samples, 0, out);
-        fprintf(out, "%23s: %10s\n", "summed period",
-                weight_format(event->total.weight, event->decimals).text);
-    }
+    text_print(out, event->name);
+    fputs(" stats:\n", out);
+    if (!event->lacks_sample_counts)
+        print_count("SAMPLE", tally.samples, 0, out);
+    fprintf(out, "%23s: %10s\n", "summed period",
+            weight_format(tally.weight, event->decimals).text);
 }

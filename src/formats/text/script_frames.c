@@ -44,6 +44,12 @@ static struct function model_of(struct profile *profile, const char *path)
     return (struct function){.object = name, .kind = is_library ? CODE_LIBRARY : CODE_PROGRAM};
 }
 
+/* As ptop names it: app+0x1a2b30. */
+static bool is_stripped_function(const char *name, const char *object)
+{
+    return text_starts_with(name, object) && text_starts_with(name + strlen(object), "+0x");
+}
+
 static void add_function(struct place *place, const char *name, bool is_inlined)
 {
     struct function function = place->model;
@@ -56,6 +62,7 @@ static void add_function(struct place *place, const char *name, bool is_inlined)
     else if (function.is_unnamed)
         function.name = stand_in =
             xasprintf("[%s]", *function.object ? function.object : "unknown");
+    function.is_unnamed |= is_stripped_function(name, function.object);
     vec_push(&place->frames, (struct named_frame){.function = names_intern_function(
                                                       &place->profile->names, function)});
     free(stand_in);
