@@ -178,7 +178,10 @@ void batch_say_health(struct batch *batch)
     struct health_monitor *monitor = health_monitor_new(profile);
     struct health health = health_monitor_update(monitor);
     struct buffer text = {0};
-    if (!has_samples(profile)) {
+    if (!has_samples(profile) && batch_command_status(batch)) {
+        buffer_printf(&text, "no samples: the command ended early, with status %d\n",
+                      batch_command_status(batch));
+    } else if (!has_samples(profile)) {
         buffer_append_text(&text,
                            profile->origin.is_live
                                ? "no samples: the target was idle or too brief (--wall shows "

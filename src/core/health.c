@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/number.h"
+#include "base/text.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -212,8 +213,8 @@ static const char *switch_to_dwarf(const struct origin *origin, bool is_interact
 static const char *enlarge_dump(const struct origin *origin)
 {
     return origin->is_live || origin->carries_names
-               ? "ptop enlarges the copy as a run goes on, unless --call-graph gives a size; if "
-                 "this share does not fall, raise -m"
+               ? "ptop enlarges the copy during a run, as far as -m allows; --call-graph "
+                 "dwarf,65528 starts with the largest"
                : "record with --call-graph dwarf,65528, or with ptop record";
 }
 
@@ -223,6 +224,10 @@ static char *explain_stack_end(const struct profile *profile, const struct modul
     const char *name = module->name, *dwarf = switch_to_dwarf(&profile->origin, is_interactive);
     if (module == profile->labels)
         return xstrdup("are marked as truncated in the input");
+    if (text_equals(name, "[uprobes]"))
+        return xasprintf("end in %s, the kernel's own code for a probe: they are whole again once "
+                         "the probe is gone",
+                         name);
     switch (end) {
     case STACK_DUMP_TOO_SMALL:
         return xasprintf("end in %s, past the part of the stack that was copied: %s", name,
@@ -245,10 +250,10 @@ static char *explain_stack_end(const struct profile *profile, const struct modul
                          "under a directory and name that with --symfs",
                          name);
     case STACK_BAD_ADDRESS:
-        return xasprintf("end in %s, at a return address that is not in any code: %s", name,
+        return xasprintf("end in %s, where no possible caller was found: %s", name,
                          profile->origin.call_graph == CALL_GRAPH_DWARF
-                             ? "its unwind tables are wrong or it switches stacks; try "
-                               "--call-graph fp"
+                             ? "a C++ throw hides it for a moment; otherwise the code switches "
+                               "stacks or has wrong unwind tables, so try --call-graph fp"
                              : dwarf);
     case STACK_OTHER_STACK:
         return xasprintf("end in %s, below a signal handler or coroutine that has a stack of its "

@@ -80,6 +80,10 @@ def test_a_recording_is_not_overwritten():
     assert Path("perf.data").read_bytes() == recording
 
 
+def test_a_command_that_fails_unsampled_is_not_called_idle():
+    assert "with status 3" in ptop("export", "-F", 1, "--", "sh", "-c", "exit 3").stderr
+
+
 def test_a_bad_path_is_found_before_the_command_runs():
     ptop("export", "-o", "absent/a.svg", "--", "touch", "ran", status=1)
     assert not Path("ran").exists()
