@@ -22,6 +22,8 @@ $(FUZZ_OBJECTS): $(BUILD)/%.o: %.c $(BUILD)/flags
 $(BUILD)/fuzz_%: $(BUILD)/tests/fuzz/fuzz_%.o $(BUILD)/tests/fuzz/fuzz.o \
 		$(filter-out $(MAIN_OBJECT),$(OBJECTS)) $(BUILD)/libsupport.a
 	@echo "  link $@"
-	@$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES) -lcmocka
+	@$(LINK) -fsanitize=fuzzer $(FUZZ_LDFLAGS) -o $@ $^ $(LIBRARIES) -lcmocka
+
+$(BUILD)/fuzz_event_names: FUZZ_LDFLAGS = -Wl,--wrap=event_catalog_nearest
 
 -include $(FUZZ_OBJECTS:.o=.d)

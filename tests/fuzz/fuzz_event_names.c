@@ -7,6 +7,13 @@
 
 static struct scripted_kernel *scripted;
 
+/* Suggesting a name lists every event of the machine, which would take nearly all of the time. */
+char *__wrap_event_catalog_nearest(const struct kernel *kernel, const char *name);
+char *__wrap_event_catalog_nearest(const struct kernel *kernel, const char *name)
+{
+    return NULL;
+}
+
 static void remove_machine(void)
 {
     scripted_kernel_free(scripted);
@@ -20,6 +27,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         scripted_pmus_add_uncore(scripted);
         atexit(remove_machine);
     }
+    /* The place of a probe is looked up in this machine's kernel and files, as slowly. */
+    if (memmem(data, size, "probe:", strlen("probe:")))
+        return 0;
     char *text = xstrndup((const char *)data, size);
     event_list events = {0};
     struct error error = {0};

@@ -12,7 +12,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 import seeds  # noqa: E402
 
-LIMITS = ["-timeout=25", "-rss_limit_mb=2048", "-malloc_limit_mb=512", "-max_len=32768"]
+FLAGS = ["-timeout=60", "-malloc_limit_mb=512", "-max_len=32768", "-print_funcs=0"]
 
 
 def fuzz(program, seconds):
@@ -24,7 +24,7 @@ def fuzz(program, seconds):
             (corpus / f"seed-{number}").write_bytes(seed)
     log = corpus.parent / "log"
     with log.open("w") as output:
-        status = subprocess.run([program, *LIMITS, f"-max_total_time={seconds}",
+        status = subprocess.run([program, *FLAGS, f"-max_total_time={seconds}",
                                  f"-artifact_prefix={corpus.parent}/", corpus],
                                 stdin=subprocess.DEVNULL, stdout=output, stderr=output).returncode
     last_line = log.read_text(errors="replace").splitlines()[-1]

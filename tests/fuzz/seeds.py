@@ -50,6 +50,12 @@ def recordings():
         yield ptop("record", "-o", "-", *command, text=False).stdout
 
 
+def made_elsewhere(recording):
+    """Reading the symbols of this machine's kernel and libraries would take most of each run."""
+    release = os.uname().release.encode()
+    return recording.replace(release, release[::-1]).replace(b"/usr/lib/", b"/usr/nil/")
+
+
 def perf_data():
     for recording in recordings():
         yield recording
@@ -58,10 +64,10 @@ def perf_data():
         for flags in (["-g"], ["-z", "-g"], ["-d", "--call-graph", "dwarf,256"],
                       ["-e", "{page-faults,minor-faults}:uS"], ["-e", "sched:sched_process_exec"]):
             for output in ("-", "perf.data"):
-                result = run("perf", "record", "-N", "-o", output, "-e", "page-faults:u", "-c", 16,
+                result = run("perf", "record", "-NB", "-o", output, "-e", "page-faults:u", "-c", 16,
                              *flags, "true", text=False, status=None)
                 if result.returncode == 0:
-                    yield result.stdout or Path(output).read_bytes()
+                    yield made_elsewhere(result.stdout or Path(output).read_bytes())
     yield from public("*.data")
 
 
@@ -102,7 +108,7 @@ def instructions():
 
 def elf():
     yield compiled("chosen.c", "-s", "-shared", "-fPIC")
-    yield compiled("inlining.cc", "-g1")
+    yield compiled("inlining.cc", "-g1", "-gz")
     yield compiled("split.c", "-g", "-gz", "-fno-asynchronous-unwind-tables")
 
 
