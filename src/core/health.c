@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/number.h"
 #include "base/text.h"
+#include "core/runtimes/advice.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -22,6 +23,7 @@ struct stack_summary {
 struct module_blame {
     uint64_t stack_ends[STACK_END_COUNT]; /* samples whose outermost frame is here */
     uint64_t unnamed_frames;
+    uint64_t own_samples; /* whose innermost frame is here */
 };
 
 struct health_monitor {
@@ -111,6 +113,11 @@ static void count(struct health_monitor *monitor, const struct bucket *bucket, u
         summary.outermost == NO_ID ? monitor->profile->unmapped->id : summary.outermost;
     monitor->modules.items[blamed].stack_ends[bucket->end] += samples;
     blame_unnamed(monitor, bucket->stack, samples);
+    if (bucket->stack != STACK_EMPTY) {
+        const struct stack_store *store = &monitor->profile->stacks;
+        location_id leaf = store->nodes.items[bucket->stack].location;
+        monitor->modules.items[store->frames.items[leaf].module].own_samples += samples;
+    }
 }
 
 static void recount(struct health_monitor *monitor)
@@ -315,6 +322,17 @@ static void advise_on_module(const struct health_monitor *monitor, const struct 
     vec_push(list, (struct advice){percent, text});
 }
 
+static void advise_on_interpreter(const struct health_monitor *monitor, const struct module *module,
+                                  advice_list *list)
+{
+    double percent =
+        percent_of(monitor->modules.items[module->id].own_samples, monitor->health.samples);
+    char *text =
+        percent < NOTEWORTHY_PERCENT ? NULL : advice_on_interpreter(monitor->profile, module);
+    if (text)
+        vec_push(list, (struct advice){99, text}); /* before its C functions' missing names */
+}
+
 static void advise_on_sampling(const struct health *health, advice_list *list)
 {
     if (health->lost) {
@@ -342,8 +360,10 @@ void health_monitor_advise(const struct health_monitor *monitor, bool is_interac
                            struct buffer *lines)
 {
     advice_list list = {0};
-    for (size_t module = 0; module < monitor->modules.count; module++)
+    for (size_t module = 0; module < monitor->modules.count; module++) {
         advise_on_module(monitor, monitor->profile->modules.items[module], is_interactive, &list);
+        advise_on_interpreter(monitor, monitor->profile->modules.items[module], &list);
+    }
     advise_on_sampling(&monitor->health, &list);
     vec_sort(&list, compare_advice);
     for (size_t i = 0; i < list.count; i++) {

@@ -64,6 +64,7 @@ void process_map(struct process *process, struct mapping mapping)
 
 void process_inherit(struct process *child, const struct process *parent, uint64_t time)
 {
+    child->forked_from = parent->pid;
     vec_for_each (inherited, &parent->current) {
         struct mapping mapping = *inherited;
         mapping.time = time;

@@ -19,6 +19,7 @@ struct mapping {
 struct process {
     uint32_t id; /* dense */
     pid_t pid;
+    pid_t forked_from; /* the parent whose program it still runs, if the fork was seen; else 0 */
     const char *name;
     struct ancestry ancestry;
     bool has_samples;

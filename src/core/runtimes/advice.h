@@ -1,0 +1,33 @@
+/* Recognises language runtimes by their files, and says how to get names for their functions. */
+#pragma once
+
+#include "core/profile.h"
+
+enum known_runtime {
+    RUNTIME_UNKNOWN,
+    RUNTIME_JAVA,
+    RUNTIME_NODE,
+    RUNTIME_DOTNET,
+    RUNTIME_JULIA,
+    RUNTIME_ERLANG,
+    RUNTIME_RUBY,
+    RUNTIME_PYTHON,
+    RUNTIME_COUNT
+};
+
+#define NODE_NAMING_OPTIONS "--perf-basic-prof-only-functions --interpreted-frames-native-stack"
+
+/* By the base name of a program or a library. */
+enum known_runtime known_runtime_of_file(const char *name);
+enum known_runtime known_runtime_of_process(const struct process *process);
+
+enum jit_files { JIT_FILES_MISSING, JIT_FILES_FOUND, JIT_FILES_ELSEWHERE };
+
+/* Why generated code has no names, with the fix. Malloc'd. */
+char *advice_on_generated_code(enum known_runtime runtime, enum jit_files files);
+
+/*
+ * If the module is an interpreter that shows only its own C functions: why, with the fix, malloc'd.
+ * Else NULL. Hold the profile's lock.
+ */
+char *advice_on_interpreter(const struct profile *profile, const struct module *module);
