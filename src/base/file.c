@@ -1,5 +1,7 @@
 #include "base/file.h"
 
+#include "base/clock.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -77,6 +79,16 @@ bool file_read_integer(const char *path, int64_t *value)
     if (end == line)
         errno = EINVAL;
     return end != line;
+}
+
+bool file_is_newer(int fd, uint64_t time)
+{
+    struct statx status;
+    if (statx(fd, "", AT_EMPTY_PATH, STATX_BTIME | STATX_MTIME, &status) != 0)
+        return false;
+    struct statx_timestamp made =
+        status.stx_mask & STATX_BTIME ? status.stx_btime : status.stx_mtime;
+    return (uint64_t)made.tv_sec * NS_PER_SECOND + made.tv_nsec >= time;
 }
 
 bool file_write_all(int fd, const void *bytes, size_t size)

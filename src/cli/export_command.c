@@ -106,7 +106,7 @@ static int export_as_asked(struct export_settings *settings)
 
 static int run_export(int argc, char **argv)
 {
-    struct export_settings settings = {0};
+    struct export_settings settings = {.sampling.sets_runtimes_up = true};
     int status;
     if (parse(argc, argv, &settings, &status))
         status = export_as_asked(&settings);

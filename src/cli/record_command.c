@@ -184,7 +184,8 @@ static int run(int argc, char **argv)
     for (int index = 0; index < argc; index++)
         buffer_printf(&command_line, " %s", argv[index]);
 
-    struct record_settings settings = {.output = "perf.data", .writer.release_samples = true};
+    struct record_settings settings = {
+        .output = "perf.data", .writer.release_samples = true, .sampling.sets_runtimes_up = true};
     struct operands operands;
     int status;
     if (options_parse(&record_command, argc, argv, &settings, &operands, &status)) {

@@ -154,6 +154,9 @@ const struct option_spec sampling_option_specs[] = {
      SAMPLING(branch_sample_type)},
     {'j', "branch-filter", "KINDS", "record only these branches, such as any_call,u",
      set_branch_filter, SAMPLING(branch_sample_type)},
+    {0, "no-runtime-setup", NULL,
+     "add no options for Node, Python or Java to a command's environment", option_set_false,
+     SAMPLING(sets_runtimes_up)},
     {0},
 };
 

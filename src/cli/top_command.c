@@ -92,7 +92,7 @@ static bool settle(struct top_settings *settings, const struct operands *operand
 
 static int run_top(int argc, char **argv)
 {
-    struct top_settings settings = {0};
+    struct top_settings settings = {.sampling.sets_runtimes_up = true};
     struct operands operands;
     struct error error = {0};
     int status;

@@ -48,6 +48,7 @@ static void saw_record(void *context, const void *record)
         sampler->lost += load_u64(record, 2); /* after the header and an id */
         sampler->may_have_missed_maps = true;
     }
+    runtime_setup_see_record(sampler->runtime_setup, record);
     if (sampler->wall)
         wall_see_record(sampler->wall, record, &trailer);
 }
@@ -175,6 +176,7 @@ static void keep_up(struct sampler *sampler)
         /* An overloaded ptop spends at most a fiftieth of its time on this. */
         sampler->next_snapshot = start + MAX(50 * (clock_now() - start), NS_PER_SECOND);
     }
+    runtime_setup_keep_up(sampler->runtime_setup, sampler->notices);
     selection_publish(sampler);
     pump_pass_notices(sampler);
 }
@@ -223,6 +225,7 @@ static void finish(struct sampler *sampler)
     if (sampler->channels.lost > sampler->lost)
         profile->counts.lost += sampler->channels.lost - sampler->lost;
     profile_unlock(profile);
+    runtime_setup_keep_up(sampler->runtime_setup, sampler->notices);
     selection_publish(sampler);
     pump_pass_notices(sampler);
 }

@@ -20,6 +20,9 @@ static void prepare(struct source *source, struct pipeline *pipeline)
     struct profile *profile = pipeline_profile(pipeline);
     profile_lock(profile);
     snapshot_machine(profile, sampler->target);
+    const char *additions = runtime_setup_description(sampler->runtime_setup);
+    if (additions)
+        profile_add_fact(profile, "runtime setup", additions);
     profile->origin.call_graph = sampler->channels.mode.call_graph;
     profile_unlock(profile);
     selection_connect(sampler);
@@ -43,6 +46,7 @@ static void sampler_free(struct source *source)
     ring_set_close(sampler->rings);
     chunk_pool_free(sampler->pool);
     target_close(sampler->target);
+    runtime_setup_free(sampler->runtime_setup);
     vec_for_each (events, &sampler->parsed_events) {
         event_list_free(*events);
         free(*events);
@@ -135,7 +139,12 @@ static bool open_events(struct sampler *sampler, struct error *error)
 static bool start(struct sampler *sampler, const struct target_request *target, struct error *error)
 {
     const struct sampling_request *request = sampler->request;
-    sampler->target = target_open(sampler->kernel, target, sampler->notices, error);
+    struct target_request prepared = *target;
+    if (request->sets_runtimes_up && target_request_is_launch(target)) {
+        sampler->runtime_setup = runtime_setup_new(target->command, target->environment);
+        prepared.environment = runtime_setup_environment(sampler->runtime_setup);
+    }
+    sampler->target = target_open(sampler->kernel, &prepared, sampler->notices, error);
     if (!sampler->target)
         return false;
     cpu_list_online(sampler->kernel, &sampler->online);

@@ -16,7 +16,8 @@ struct sampling_request {
     uint64_t branch_sample_type; /* -b, -j */
     bool wall_time;              /* --wall */
     bool wants_ipc; /* read instructions at each sample of the default cycles, where that is free */
-    bool keeps_every_hit; /* never sample a flood down */
+    bool sets_runtimes_up; /* for a command that is the target; see target/runtime_setup.h */
+    bool keeps_every_hit;  /* never sample a flood down */
 
     /* Optional. Called once the target is known, before anything is recorded or launched. */
     bool (*before_start)(void *context, const struct target *target, struct error *error);

@@ -7,6 +7,7 @@
 #include "hw/sampling/cpu_time.h"
 #include "hw/sampling/sampler.h"
 #include "hw/sampling/wall.h"
+#include "hw/target/runtime_setup.h"
 
 enum { CHUNK_SIZE = 256 << 10 };
 
@@ -15,6 +16,7 @@ struct sampler {
     const struct kernel *kernel;
     const struct sampling_request *request;
     struct target *target;
+    struct runtime_setup *runtime_setup; /* NULL if there is none */
     struct ring_set *rings;
     struct chunk_pool *pool;
     struct drain *drain;

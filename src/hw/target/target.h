@@ -16,10 +16,20 @@ struct target_request {
     uint64_t duration_ns; /* --for; 0: no limit */
 };
 
+static inline bool target_request_attaches(const struct target_request *request)
+{
+    return request->pids || request->tids || request->cpus || request->cgroup || request->all_cpus;
+}
+
 static inline bool target_request_is_empty(const struct target_request *request)
 {
-    return !request->pids && !request->tids && !request->cpus && !request->cgroup &&
-           !request->all_cpus && !request->command;
+    return !target_request_attaches(request) && !request->command;
+}
+
+/* Whether the command is the target, and not a timer. */
+static inline bool target_request_is_launch(const struct target_request *request)
+{
+    return !target_request_attaches(request) && request->command;
 }
 
 enum target_kind { TARGET_COMMAND, TARGET_PROCESSES, TARGET_THREADS, TARGET_CPUS, TARGET_CGROUP };
