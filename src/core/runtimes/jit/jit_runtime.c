@@ -277,5 +277,10 @@ static void close_runtime(struct runtime *runtime)
     free(jit);
 }
 
-const struct runtime_kind jit_runtime_kind = {open_runtime, name_frame, find_rule, catch_up,
-                                              close_runtime};
+const struct runtime_kind jit_runtime_kind = {
+    .open = open_runtime,
+    .name_frame = name_frame,
+    .find_rule = find_rule,
+    .catch_up = catch_up,
+    .close = close_runtime,
+};
