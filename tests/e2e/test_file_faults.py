@@ -1,4 +1,5 @@
 """Files and pipes that fail under ptop: a clear message, and nothing lost that was good."""
+import gzip
 import os
 import shutil
 import subprocess
@@ -84,6 +85,15 @@ def test_saving_on_a_full_disk_keeps_the_run(small_disk, compile_program):
         screen.press("w", "Enter")
         screen.wait_for("[Ss]aved")
     assert export("-i", small_disk.path / small_disk.names()[0]).share_with("main") > 0
+
+
+def test_unpacking_a_recording_never_fills_the_disk(small_disk):
+    def unpack(size, status):
+        content = gzip.compress(RECORDING.read_bytes().ljust(size, b"\0"))
+        return ptop("export", "-i", write("a.gz", content), status=status,
+                    env={**os.environ, "TMPDIR": small_disk.path}).stderr
+    unpack(200 << 10, 0)
+    assert "Set TMPDIR" in unpack(250 << 10, 1)
 
 
 @pytest.mark.parametrize("words", PRINTERS, ids=short)

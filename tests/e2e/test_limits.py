@@ -8,6 +8,7 @@ import struct
 import pytest
 
 from harness import Folded, export, ptop, run, streams
+from harness.terminal import ptop_screen
 from harness.texts import SAMPLE, write
 
 NAME_LIMIT = 256 << 10
@@ -83,6 +84,23 @@ def test_too_many_events():
 def test_a_file_that_unpacks_without_end(start):
     path = write("a.zst", zstd(start) + zstd_run(b"a", 1 << 20))
     assert "grows over 16384 times" in bounded("export", "-i", path, status=None).stderr
+
+
+def test_tracepoint_formats_of_an_impossible_size():
+    claim = streams.record(66, struct.pack("<I", 1 << 31))
+    result = ptop("export", "-i", write("a", streams.stream(claim, streams.sample(7))))
+    assert Folded(result.stdout).total == 7 and "is damaged at offset" in result.stderr
+
+
+def test_the_browser_takes_the_deepest_stack_and_the_longest_name():
+    for name, depth, inlined in ((b"f", DEPTH_LIMIT, 9), (b"\x1b]2;x\a" * NAME_LIMIT, 3, 0)):
+        recording = streams.stream(streams.named_stacks(name, depth, inlined),
+                                   streams.sample(stack=depth))
+        with ptop_screen(write("a", recording)) as screen:
+            screen.wait_for("100")
+            screen.press(*["Tab", "End", "Right"] * 8, "q")
+            assert screen.exit_status() == 0
+            assert screen.property("pane_title") != "x"
 
 
 def test_endless_blank_lines_are_looked_at_once():

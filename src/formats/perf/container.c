@@ -10,11 +10,11 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum {
     COPY_BLOCK_SIZE = 256 * 1024,
-    SECTION_SIZE_LIMIT = 64 << 20,
     ATTR_ENTRY_SIZE_LIMIT = 4096,
 };
 
@@ -45,24 +45,43 @@ static FILE *open_nameless_file(const char *directory)
     return fd >= 0 ? fdopen(fd, "w+") : tmpfile();
 }
 
+/* Opening a file must not fill the disk under the programs that run there. */
+static uint64_t room_for_copy(int fd)
+{
+    struct statvfs disk;
+    if (fstatvfs(fd, &disk) != 0 || !disk.f_blocks)
+        return UINT64_MAX;
+    return (uint64_t)disk.f_bavail * disk.f_frsize / 10 * 9;
+}
+
+static bool copy_blocks(struct container *container)
+{
+    uint64_t room = room_for_copy(container->fd);
+    void *block = xmalloc(COPY_BLOCK_SIZE);
+    bool is_copied = true;
+    for (size_t got; is_copied && (got = read_stream(container, block, COPY_BLOCK_SIZE));
+         room -= got) {
+        errno = ENOSPC;
+        is_copied = got <= room && file_write_all(container->fd, block, got);
+    }
+    free(block);
+    return is_copied;
+}
+
 /* A file's features follow its records but are needed first, so a piped or packed one is copied. */
 static bool copy_stream(struct container *container, struct error *error)
 {
     const char *directory = getenv("TMPDIR") ?: "/var/tmp";
     container->copy = open_nameless_file(directory);
-    bool is_copied = container->copy != NULL;
-    if (is_copied)
+    if (container->copy) {
         container->fd = fileno(container->copy);
-    void *block = xmalloc(COPY_BLOCK_SIZE);
-    for (size_t got; is_copied && (got = read_stream(container, block, COPY_BLOCK_SIZE));)
-        is_copied = file_write_all(container->fd, block, got);
-    if (!is_copied) {
-        error_format(error, errno, false, "cannot unpack %s into %s",
-                     byte_stream_name(container->stream), directory);
-        error_add_hint(error, "Set TMPDIR to a directory with room, or open the plain file.");
+        if (copy_blocks(container))
+            return true;
     }
-    free(block);
-    return is_copied;
+    error_format(error, errno, false, "cannot unpack %s into %s",
+                 byte_stream_name(container->stream), directory);
+    error_add_hint(error, "Set TMPDIR to a directory with room, or open the plain file.");
+    return false;
 }
 
 static bool is_inside(const struct container *container, struct file_section section)

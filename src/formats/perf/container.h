@@ -7,6 +7,8 @@
 
 #include <stdio.h>
 
+enum { SECTION_SIZE_LIMIT = 64 << 20 };
+
 struct container {
     struct byte_stream *stream;
     bool is_pipe;

@@ -226,6 +226,10 @@ static void take_compressed(struct reader *reader, struct cursor packed)
 /* The size is not to be trusted, so memory is taken only for the bytes that come. */
 static void take_piped_tracing_data(struct reader *reader, uint32_t size)
 {
+    if (size > SECTION_SIZE_LIMIT) {
+        note_damage(reader);
+        return;
+    }
     struct buffer data = {0};
     while (data.size < size) {
         size_t step = MIN(size - data.size, RECORD_STREAM_PEEK_LIMIT);
