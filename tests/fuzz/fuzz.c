@@ -11,7 +11,7 @@
 
 enum { WORD_LIMIT = 12 };
 
-/* The input's path follows each. */
+/* The input's path follows each, and takes the place of "@". */
 static const char *const command_lines[][WORD_LIMIT] = {
     {"report", "--stdio", "--header", "-n", "-i"},
     {"report", "--stdio", "--no-children", "-s", "comm,pid,dso,symbol", "-g", "folded", "-i"},
@@ -20,6 +20,7 @@ static const char *const command_lines[][WORD_LIMIT] = {
     {"script", "--header", "-i"},
     {"script", "--reltime", "-F", "+pid,+misc,+srcline", "-i"},
     {"script", "-F", "ip,brstacksym,brstackoff", "-i"},
+    {"diff", "--stdio", "@"},
     {"export", "--marks", "--invert", "-i"},
     {"export", "--format", "svg", "-i"},
     {"export", "--format", "json", "--no-inline", "-i"},
@@ -64,7 +65,7 @@ static void run_command(const char *const *line, char *path)
     char *words[WORD_LIMIT + 2] = {0};
     int count = 0;
     for (; line[count]; count++)
-        words[count] = (char *)line[count];
+        words[count] = line[count][0] == '@' ? path : (char *)line[count];
     words[count++] = path;
 
     FILE *real_out = stdout, *real_error = stderr;
