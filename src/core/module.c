@@ -10,8 +10,9 @@
 #include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <unistd.h>
 
-#define SYMFS_HINT "pass --symfs DIR with a copy of the recorded file under DIR"
+#define SYMFS_HINT "pass --symfs DIR with a copy of the file that ran under DIR"
 
 /* Why a candidate was turned down. The last in this order tells the user the most. */
 enum rejection {
@@ -219,7 +220,8 @@ static char *describe_rejection(const struct search *search)
 {
     const char *path = search->path;
     bool is_live = search->origin->is_live;
-    const char *hint = is_live ? "run ptop as root while the process lives" : SYMFS_HINT;
+    const char *hint =
+        is_live && geteuid() != 0 ? "run ptop as root while the process lives" : SYMFS_HINT;
     switch (search->rejection) {
     case REJECTED_OTHER_BUILD:
         return xasprintf("%s is not the file that ran (build id %s, not %s): %s", path,

@@ -70,20 +70,30 @@ def namespaces():
     return prefix
 
 
-def test_brief_processes_in_a_container(namespaces, compile_program):
+def unseen(script):
+    """Part of a launched script that ptop learns of only when it is over."""
+    return f"kill -STOP $PPID; {script}; kill -CONT $PPID; sleep 0.8"
+
+
+@pytest.fixture
+def uncached(compile_program):
+    """A program of which perf's cache can have no copy."""
+    return shutil.copy(compile_program("stack_shapes.c", "-Wl,--build-id=uuid"), "hidden")
+
+
+def test_brief_processes_in_a_container(namespaces, uncached):
     os.mkdir("inside")
-    script = (f"mount -t tmpfs none inside; cp {compile_program('stack_shapes.c')} inside/app; "
-              "sleep 0.7; inside/app plain 0.01; sleep 1")
-    stacks = export("-F", 4000, "--comms", "app", "--", *namespaces, "sh", "-c", script)
+    script = (f"mount -t tmpfs none inside; cp {uncached} inside/app; " +
+              unseen("inside/app plain 0.02"))
+    stacks = export("--comms", "app", "--", *namespaces[:2], "sh", "-c", script)
     assert stacks.share_with("main", "plain") > 30, stacks
 
 
-def test_a_file_that_was_out_of_reach_is_sought_again(compile_program):
-    shutil.copy(compile_program("stack_shapes.c"), "hidden")
-    script = ("sleep 0.7; ln hidden app; ./app plain 0.01; rm app; sleep 0.7; "
-              "ln hidden app; ./app plain 0.7")
-    ptop("record", "--", "sh", "-c", script)
-    assert export("--comms", "app").share_with("main", "plain") > 70
+def test_a_file_that_was_out_of_reach_is_sought_again(uncached):
+    script = unseen(f"ln {uncached} app; ./app plain 0.02; rm app")
+    ptop("record", "--", "sh", "-c", f"{script}; ln {uncached} app; ./app plain 0.3")
+    stacks = export("--comms", "app")
+    assert stacks.share_with("main", "plain") > 70, stacks
 
 
 def test_container_with_its_own_debug_file(program, start, compile_program, namespaces):
