@@ -1,8 +1,8 @@
 # clang-tidy leaves a stamp for each file, so that a second run checks only what changed.
 
 C_FILES = $(shell find src tests -name '*.[ch]' -o -name '*.cc')
-SHELL_FILES = .ci/run $(shell find scripts tests -name '*.sh')
-TIDY_SOURCES := $(SOURCES) $(sort $(shell find tests/unit -name '*.c'))
+SHELL_FILES = .ci/run share/bash-completion/completions/ptop $(shell find scripts tests -name '*.sh')
+TIDY_SOURCES := $(SOURCES) $(sort $(shell find tests/unit tests/fuzz -name '*.c'))
 TIDY_STAMPS := $(TIDY_SOURCES:%.c=$(BUILD)/%.tidy)
 
 .PHONY: lint format tidy
