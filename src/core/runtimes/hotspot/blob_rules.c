@@ -176,7 +176,8 @@ static void find_stub_rule(const struct jvm *jvm, const struct blob *blob, uint6
     if (is_return && blob->frame_size >= 2 * JVM_WORD)
         use_full_frame(jvm, blob, rule);
     else if (is_return && !code_follows_call(&code, address))
-        rule->is_impossible = true; /* or the barrier below the thawed frames of a virtual thread */
+        /* A virtual thread returns to a barrier for the frames that it has left on the heap. */
+        rule->is_impossible = !strstr(blob->name, "continuation");
     else if (!code_scan_rule(&code, address, is_return, rule) && !is_return)
         use_no_frame(jvm->machine, rule);
 }

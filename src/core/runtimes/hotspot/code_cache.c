@@ -61,16 +61,11 @@ static const struct code_heap *heap_of(const struct code_cache *cache, uint64_t 
     return NULL;
 }
 
-bool code_cache_is_ready(struct code_cache *cache)
+bool code_cache_contains(struct code_cache *cache, uint64_t address)
 {
     if (!cache->heaps.count)
         read_heaps(cache);
-    return cache->heaps.count != 0;
-}
-
-bool code_cache_contains(struct code_cache *cache, uint64_t address)
-{
-    return code_cache_is_ready(cache) && heap_of(cache, address);
+    return heap_of(cache, address) != NULL;
 }
 
 /* The map has a byte for each segment: how far to hop back towards its block's first, which has 0.
@@ -184,7 +179,8 @@ static struct blob *look_again(struct code_cache *cache, struct blob *known, uin
     return blob;
 }
 
-struct blob *code_cache_find(struct code_cache *cache, uint64_t address, uint64_t time)
+struct blob *code_cache_find(struct code_cache *cache, uint64_t address, uint64_t time,
+                             uint64_t freed_by)
 {
     size_t index = first_ending_after(cache, address);
     struct blob *blob = index < cache->blobs.count ? cache->blobs.items[index].blob : NULL;
@@ -192,6 +188,8 @@ struct blob *code_cache_find(struct code_cache *cache, uint64_t address, uint64_
         blob = NULL;
     if (!blob || time > blob->checked_at)
         blob = look_again(cache, blob, address, time);
+    if (blob && !blob->used_at && blob_is_method(blob))
+        blob->doubtful_until = MAX(blob->doubtful_until, freed_by);
     if (!blob)
         return NULL;
     blob->used_at = time;

@@ -22,11 +22,12 @@ struct code_cache {
 
 void code_cache_free(struct code_cache *cache);
 
-/* False while the JVM is starting. The first time it is true, the JVM's settings are read. */
-bool code_cache_is_ready(struct code_cache *cache);
-
-/* Whether the address is the JVM's at all. */
+/* Whether the address is the JVM's at all. The first time it is, the JVM's settings are read. */
 bool code_cache_contains(struct code_cache *cache, uint64_t address);
 
-/* NULL if that cannot be told for sure. The blob lasts until the next call. */
-struct blob *code_cache_find(struct code_cache *cache, uint64_t address, uint64_t time);
+/*
+ * NULL if that cannot be told for sure. The blob lasts until the next call. `freed_by` is 0, or a
+ * time after the sample by which the JVM is known to have freed some code.
+ */
+struct blob *code_cache_find(struct code_cache *cache, uint64_t address, uint64_t time,
+                             uint64_t freed_by);

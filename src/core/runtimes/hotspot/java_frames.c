@@ -61,7 +61,9 @@ void java_frames_free(struct java_frames *frames)
 
 static struct blob *blob_of(struct java_frames *frames, const struct runtime_query *query)
 {
-    return code_cache_find(&frames->cache, query->address - query->is_return, query->sample->time);
+    uint64_t time = query->sample->time;
+    return code_cache_find(&frames->cache, query->address - query->is_return, time,
+                           methods_unloaded_after(&frames->methods, time));
 }
 
 /* The method of an interpreted frame, if the rest of the frame bears it out. */
@@ -120,12 +122,12 @@ static struct generated_names name_scopes(struct java_frames *frames, const stru
     return (struct generated_names){names + first, count - first};
 }
 
-/* Callers stand for their names alone, so that stacks stay the same when code is compiled again. */
+/* For a leaf. Callers stand for names alone, so that stacks stay the same across compilations. */
 static struct frame frame_in_method(struct java_frames *frames, struct blob *blob, uint64_t address,
-                                    bool is_return, struct generated_names names)
+                                    struct generated_names names)
 {
     uint32_t size = (uint32_t)blob->code.size;
-    bool keeps_place = !is_return && names.count && generated_code_has_room(frames->code);
+    bool keeps_place = generated_code_has_room(frames->code);
     if (keeps_place && !blob->first_offset)
         blob->first_offset =
             generated_code_add_range(frames->code, blob->code_start, size, blob->code.data);
@@ -136,22 +138,30 @@ static struct frame frame_in_method(struct java_frames *frames, struct blob *blo
     return frame;
 }
 
-static struct frame name_compiled(struct java_frames *frames, struct blob *blob, uint64_t address,
-                                  const struct runtime_query *query)
+/* False if a later sample may get a fuller answer. */
+static bool name_compiled(struct java_frames *frames, struct blob *blob, uint64_t address,
+                          const struct runtime_query *query, struct frame *frame)
 {
     /* The method has called these on its way to the interpreter, so it is the next frame. */
-    if (!query->is_return && address >= blob->call_stubs && address < blob->handlers)
-        return frame_called(frames, "static call stub");
+    if (!query->is_return && address >= blob->call_stubs && address < blob->handlers) {
+        *frame = frame_called(frames, "static call stub");
+        return true;
+    }
     struct scope scopes[SCOPE_DEPTH_LIMIT];
     size_t count = scopes_find(&frames->jvm, blob, address, query->is_return, scopes);
     if (!count)
         scopes[count++] = (struct scope){blob->method, -1};
     struct arena texts = {0};
-    struct frame frame =
-        frame_in_method(frames, blob, address, query->is_return,
-                        name_scopes(frames, scopes, count, query->sample->time, &texts));
+    struct generated_names names = name_scopes(frames, scopes, count, query->sample->time, &texts);
+    /* The methods of code that has been freed may have made way for others. */
+    if (!blob_is_still_there(&frames->jvm, blob) && !frames->jvm.is_gone)
+        names.count = 0;
+    bool is_whole = names.count == count;
+    *frame = is_whole && !query->is_return
+                 ? frame_in_method(frames, blob, address, names)
+                 : generated_code_frame(frames->code, frames->module, names);
     arena_free(&texts);
-    return frame;
+    return is_whole;
 }
 
 /* Routines such as arraycopy share blobs. The list of them has had one layout since JDK 8. */
@@ -207,10 +217,12 @@ bool java_frames_name(struct java_frames *frames, const struct runtime_query *qu
     } else {
         uint64_t address = original_address(blob, query);
         struct blob_site *site = blob_site(blob, address, query->is_return);
-        if (!site->frame.offset)
-            site->frame = blob_is_method(blob) ? name_compiled(frames, blob, address, query)
-                                               : name_stub(frames, blob, address);
-        *frame = site->frame;
+        if (site->frame.offset)
+            *frame = site->frame;
+        else if (!blob_is_method(blob))
+            *frame = site->frame = name_stub(frames, blob, address);
+        else if (name_compiled(frames, blob, address, query, frame))
+            site->frame = *frame;
     }
     return true;
 }
@@ -240,5 +252,5 @@ const struct rule *java_frames_find_rule(struct java_frames *frames,
 bool java_frames_name_thread(struct java_frames *frames, pid_t tid, const char *start,
                              struct buffer *name)
 {
-    return code_cache_is_ready(&frames->cache) && thread_name_read(&frames->jvm, tid, start, name);
+    return thread_name_read(&frames->jvm, tid, start, name);
 }

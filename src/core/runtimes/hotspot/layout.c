@@ -102,8 +102,6 @@ static const struct wanted {
     {"Thread", "_osthread", THREAD_OS_PART, WORD},
     {"OSThread", "_thread_id", OS_THREAD_ID, INT},
     {"JavaThread", "_threadObj", THREAD_OBJECT, WORD},
-    {"Universe", "_narrow_oop._base", OBJECT_BASE, WORD},
-    {"Universe", "_narrow_oop._shift", OBJECT_SHIFT, INT},
     {"CompressedOops", "_narrow_oop._base", OBJECT_BASE, WORD},
     {"CompressedOops", "_narrow_oop._shift", OBJECT_SHIFT, INT},
     {"CompressedOops", "_base", OBJECT_BASE, WORD},

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/number.h"
+#include "base/text.h"
 #include "core/runtimes/hotspot/counters.h"
 
 #include <ctype.h>
@@ -142,32 +143,63 @@ static void check_for_unloading(struct methods *methods)
     if (!methods->unload_counter)
         methods->unload_counter = find_unload_counter(methods->jvm);
     uint64_t count = jvm_word(methods->jvm, methods->unload_counter);
-    if (methods->unload_counter && count == methods->unload_count &&
-        now < methods->epoch_start + EPOCH_NS)
+    if (methods->jvm->is_gone || (methods->unload_counter && count == methods->unload_count &&
+                                  now < methods->epoch_start + EPOCH_NS))
         return;
+    if (methods->epoch && count > methods->unload_count) {
+        methods->unloading_seen_at = now;
+        methods->unloading_epoch = methods->epoch + 1;
+    }
     methods->unload_count = count;
     methods->epoch_start = now;
     methods->epoch++;
+}
+
+uint64_t methods_unloaded_after(struct methods *methods, uint64_t time)
+{
+    if (time > methods->checked_at)
+        check_for_unloading(methods);
+    return methods->unloading_seen_at > time ? methods->unloading_seen_at : 0;
+}
+
+static void remember(struct methods *methods, uint64_t address, struct method *method,
+                     uint64_t time)
+{
+    if (methods->unload_counter)
+        check_for_unloading(methods); /* it may have happened just now */
+    uint64_t unloaded_at = methods_unloaded_after(methods, time);
+    struct method *known = u64_map_get_pointer(&methods->by_address, address);
+    method->epoch = methods->epoch;
+    /* An unloaded method looks sound until another takes its place, which nothing counts. */
+    method->valid_until = unloaded_at ?: UINT64_MAX;
+    if (!known)
+        method->doubtful_until = unloaded_at;
+    else if (text_equals(known->name, method->name))
+        method->doubtful_until = known->doubtful_until;
+    else
+        method->doubtful_until = methods->unload_counter ? unloaded_at : methods->epoch_start;
+
+    if (!known && methods->by_address.count == METHOD_LIMIT)
+        methods_free(methods);
+    method_free(known);
+    u64_map_put_pointer(&methods->by_address, address, method);
 }
 
 struct method *methods_find(struct methods *methods, uint64_t address, uint64_t time)
 {
     if (time > methods->checked_at)
         check_for_unloading(methods);
-    struct method *known = u64_map_get_pointer(&methods->by_address, address);
-    if (known && known->epoch == methods->epoch)
-        return known;
-    struct method *method = read_method(methods->jvm, address);
-    if (!method)
-        return methods->jvm->is_gone ? known : NULL;
-
-    if (known)
-        method_free(known);
-    else if (methods->by_address.count == METHOD_LIMIT)
-        methods_free(methods);
-    method->epoch = methods->epoch;
-    u64_map_put_pointer(&methods->by_address, address, method);
-    return method;
+    struct method *method = u64_map_get_pointer(&methods->by_address, address);
+    if (!method || method->epoch != methods->epoch || time > method->valid_until) {
+        struct method *known = method;
+        method = read_method(methods->jvm, address);
+        if (method)
+            remember(methods, address, method, time);
+        else if (known && methods->jvm->is_gone && known->epoch >= methods->unloading_epoch &&
+                 time <= known->valid_until)
+            method = known;
+    }
+    return method && time >= method->doubtful_until ? method : NULL;
 }
 
 static int64_t signed_number(const struct jvm *jvm, struct cursor *stream)

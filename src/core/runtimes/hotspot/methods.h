@@ -11,6 +11,8 @@ struct method {
     struct buffer line_table;
     struct u64_map frames; /* the user's own: offsets of frames, by bytecode index */
     uint64_t epoch;
+    uint64_t doubtful_until; /* an earlier sample may mean another that had its address */
+    uint64_t valid_until;    /* and so may a later one */
 };
 
 /* Set `jvm` and zero the rest. */
@@ -21,11 +23,16 @@ struct methods {
     /* A method that was read in an earlier epoch may have been unloaded since. */
     uint64_t epoch, epoch_start, checked_at;
     uint64_t unload_counter, unload_count;
+    uint64_t unloading_seen_at, unloading_epoch; /* the latest; that epoch began with it */
 };
 
 void methods_free(struct methods *methods);
 
-/* For a sample taken at `time`. NULL if no method is there. It lasts until the next call. */
+/* When classes were last seen to have been unloaded, if that was after `time`. Else 0. */
+uint64_t methods_unloaded_after(struct methods *methods, uint64_t time);
+
+/* For a sample taken at `time`. NULL if that cannot be told for sure. It lasts until the next call.
+ */
 struct method *methods_find(struct methods *methods, uint64_t address, uint64_t time);
 
 /* A negative index stands for the method's entry. The texts are the method's own. */

@@ -8,7 +8,7 @@
 #include "base/number.h"
 
 enum { NARROW = 4, MARK_WORD = 8 };
-enum { THREAD_BYTES = 128, STRING_BYTES = 24, NAME_LIMIT = 200 };
+enum { THREAD_BYTES = 128, STRING_BYTES = 32, NAME_LIMIT = 200 };
 
 /* New threads join at the end of the list. One that has ended would cost a search of all. */
 enum { SEARCH_LIMIT = 4096 };
@@ -81,14 +81,12 @@ static bool try_string(const struct search *search, uint64_t address)
 
 bool thread_name_read(struct jvm *jvm, pid_t tid, const char *start, struct buffer *name)
 {
-    enum { FIRST_JDK_WITH_HANDLE = 16, SHIFT_MASK = 7 };
+    enum { SHIFT_MASK = 7 };
     uint64_t thread = find_thread(jvm, tid);
     if (!thread)
         return false;
     struct search search = {jvm, jvm_static(jvm, OBJECT_BASE),
                             jvm_static(jvm, OBJECT_SHIFT) & SHIFT_MASK, start, name};
-    uint64_t object = jvm_member(jvm, thread, THREAD_OBJECT);
-    if (jvm->version >= FIRST_JDK_WITH_HANDLE)
-        object = jvm_word(jvm, object);
+    uint64_t object = jvm_word(jvm, jvm_member(jvm, thread, THREAD_OBJECT));
     return try_fields(&search, object, THREAD_BYTES, try_string);
 }
