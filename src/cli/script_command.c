@@ -28,6 +28,8 @@ static const struct option_spec script_specs[] = {
      "of comm pid tid cpu misc time period event trace addr weight ip sym symoff dso srcline "
      "brstack brstacksym brstackoff; +FIELD and -FIELD change the default",
      set_fields, MEMBER(script.fields)},
+    {'e', NULL, "EVENT", "only this event of the recording, as --event", option_set_text,
+     MEMBER(view.event)},
     {0, "header", NULL, "start with where and how it was recorded", option_set_true,
      MEMBER(shows_header)},
     {0, "header-only", NULL, "print only that", option_set_true, MEMBER(shows_only_header)},

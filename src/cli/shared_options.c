@@ -42,14 +42,7 @@ static bool add_events(void *member, const char *value, struct error *error)
 
 static bool set_event_filter(void *member, const char *value, struct error *error)
 {
-    event_list *events = member;
-    struct event_spec *last = events->count ? &events->items[events->count - 1] : NULL;
-    if (!last || !last->counts_every_hit)
-        return error_set_usage(error, "it must follow the -e of a tracepoint");
-    char *both = last->filter ? xasprintf("(%s) && (%s)", last->filter, value) : xstrdup(value);
-    free(last->filter);
-    last->filter = both;
-    return true;
+    return event_list_add_filter(member, value, error);
 }
 
 const struct option_spec event_option_specs[] = {

@@ -1,5 +1,6 @@
 #include "hw/events/event_spec.h"
 
+#include "base/alloc.h"
 #include "base/text.h"
 #include "hw/events/generic_events.h"
 
@@ -24,6 +25,20 @@ void event_list_free(event_list *events)
     vec_for_each (spec, events)
         event_spec_free(spec);
     vec_free(events);
+}
+
+bool event_list_add_filter(event_list *events, const char *filter, struct error *error)
+{
+    if (!events->count || !events->items[events->count - 1].counts_every_hit)
+        return error_set_usage(error, "it must follow the -e of a tracepoint");
+    for (struct event_spec *spec = &events->items[events->count - 1];; spec--) {
+        char *both =
+            spec->filter ? xasprintf("(%s) && (%s)", spec->filter, filter) : xstrdup(filter);
+        free(spec->filter);
+        spec->filter = both;
+        if (!spec->continues_glob)
+            return true;
+    }
 }
 
 bool event_attr_needs_kernel(const struct perf_event_attr *attr)

@@ -33,6 +33,7 @@ struct event_spec {
     bool reads_group;          /* :S */
     bool is_weak_group;        /* :W: a group that does not fit may be split up */
     bool counts_every_hit;     /* a tracepoint, probe or breakpoint */
+    bool continues_glob;       /* the glob that named it named the event before it too */
     bool counts_time;          /* cpu-clock or task-clock: nanoseconds */
 };
 typedef VEC(struct event_spec) event_list;
@@ -41,6 +42,9 @@ typedef VEC(struct event_spec) event_list;
 bool event_list_parse(const struct kernel *kernel, const char *text, event_list *events,
                       struct error *error);
 void event_list_free(event_list *events);
+
+/* Adds a kernel filter to the last event, or to all that the last glob named. */
+bool event_list_add_filter(event_list *events, const char *filter, struct error *error);
 
 void event_spec_free(struct event_spec *spec);
 

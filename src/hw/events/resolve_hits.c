@@ -34,6 +34,8 @@ enum resolution resolve_tracepoints(struct event_resolver *resolver, const char 
     for (size_t i = 0; i < count; i++)
         if (fnmatch(text, names[i], 0) == 0 && !add_tracepoint(resolver, names[i]))
             return RESOLVE_FAILED;
+    for (size_t i = before + 1; i < resolver->events->count; i++)
+        resolver->events->items[i].continues_glob = true;
     return resolver->events->count > before ? RESOLVE_DONE : RESOLVE_UNKNOWN;
 }
 
