@@ -117,6 +117,16 @@ def test_attaching(program, spawn):
     assert any('"/missing/child"' in call.arguments for call in traced)
 
 
+def test_one_thread_without_those_that_it_starts(program, spawn):
+    target = spawn(program, "wait", "family", stdin=subprocess.PIPE)
+    tracer = spawn(PTOP, "trace", "-t", target.pid, "-e", "getppid", "-o", "out", "--", "sh", "-c",
+                   "touch started; exec sleep 60")
+    wait_until(Path("started").exists)
+    target.stdin.close()
+    tracer.wait(timeout=50)
+    assert [call.tid for call in calls(Path("out").read_text())] == [target.pid] * 100
+
+
 def test_a_flood_is_whole_or_says_what_was_lost(program):
     text = ptop("trace", "-s", "-m", 1, "-e", "getppid", program, "flood", status=STATUS).stderr
     seen = int(re.search(r"getppid +(\d+)", text)[1])

@@ -3,14 +3,25 @@ import pytest
 
 from harness.tracing import calls, counts, total
 
-STEPS = {
-    "intervals": "ptop funcinterval __x64_sys_getppid -- probed getppid 200",
-    "latencies": "ptop funclatency __x64_sys_getppid -- probed getppid 200",
+# The Arm guest is several times cheaper, so it has all that needs neither x86 nor two CPUs.
+X86_STEPS = {
+    "latencies": "ptop funclatency '__do_sys_getpp*' -- probed getppid 200",
+    "cpu": """ptop trace -C 1 -e getppid -- sh -c '
+        taskset 1 probed getppid 7; taskset 2 probed getppid 20' """,
+}
+
+ARM_STEPS = {
+    "intervals": "ptop funcinterval __arm64_sys_getppid -- probed getppid 200",
+    "latencies": "ptop funclatency __arm64_sys_getppid -- probed getppid 200",
     "user": "ptop funclatency '/opt/probed:fi[b]' -- probed fib 10",
     "user glob": "ptop funccount '/opt/probed:tick*' -- probed twice 30",
     "unknown": "ptop funccount no_such_function -- true",
     "paths": "ptop trace syscalls varied",
-    "machine": "ptop trace -a -e getppid,write,ppoll,poll -- syscalls hundred",
+    "machine": "ptop trace -a -e getppid,write,ppoll -- syscalls hundred",
+    "cgroup": """
+        mkdir /sys/fs/cgroup/box
+        ptop trace -G box -e getppid -- sh -c '
+            probed getppid 7; echo $$ >/sys/fs/cgroup/box/cgroup.procs; probed getppid 20' """,
     "killed": """
         ptop funclatency vfs_read > out &
         until [ -s out ]; do sleep 0.05; done
@@ -21,21 +32,41 @@ STEPS = {
         grep -c vfs_read /sys/kernel/debug/kprobes/list || true
         umount /sys/kernel/debug
         grep -c tracefs /proc/mounts || true""",
-    "glob": "ptop funccount '__do_sys_getpp*' -- probed getppid 200",
 }
 
 
 @pytest.fixture(scope="module")
-def results(x86_guest):
-    x86_guest.compile("probed.c", name="probed")
-    x86_guest.compile("syscalls.c", name="syscalls")
-    return x86_guest.run(STEPS)
+def results(arm_guest):
+    arm_guest.compile("probed.c")
+    arm_guest.compile("syscalls.c")
+    return arm_guest.run(ARM_STEPS)
+
+
+@pytest.fixture(scope="module")
+def x86_results(x86_guest):
+    x86_guest.compile("probed.c")
+    return x86_guest.run(X86_STEPS)
 
 
 def test_a_kernel_function(results):
     assert total(results["intervals"].stdout) == 199, results["intervals"]
     assert total(results["latencies"].stdout) == 200, results["latencies"]
-    assert counts(results["glob"].stdout) == {"__do_sys_getppid": 200}, results["glob"]
+
+
+def test_a_glob_of_kernel_functions_on_x86(x86_results):
+    assert total(x86_results["latencies"].stdout) == 200, x86_results["latencies"]
+
+
+def probeds_calls(step):
+    return sum(call.thread == "probed" for call in calls(step.stderr))
+
+
+def test_one_cpu(x86_results):
+    assert probeds_calls(x86_results["cpu"]) == 20, x86_results["cpu"]
+
+
+def test_one_cgroup(results):
+    assert probeds_calls(results["cgroup"]) == 20, results["cgroup"]
 
 
 def test_user_functions_on_a_kernel_without_uprobe_sets(results):
@@ -49,7 +80,7 @@ def test_an_unknown_kernel_function(results):
 
 
 def test_paths_come_from_bpf(results):
-    assert '"/missing/untouched"' in results["paths"].stderr
+    assert '"/missing/untouched", mode: R_OK|W_OK) = -1 ENOENT' in results["paths"].stderr
     assert 'newname: "renamed"' in results["paths"].stderr
 
 
@@ -61,15 +92,3 @@ def test_the_whole_machine_without_ptop_itself(results):
 
 def test_nothing_outlives_a_kill(results):
     assert results["killed"].stdout.split() == ["2", "0", "0"], results["killed"]
-
-
-def test_on_arm(arm_guest):
-    arm_guest.compile("probed.c", name="probed")
-    arm_guest.compile("syscalls.c", name="syscalls")
-    results = arm_guest.run({
-        "user": "ptop funclatency /opt/probed:fib -- probed fib 10",
-        "kernel": "ptop funclatency __arm64_sys_getppid -- probed getppid 200",
-        "paths": STEPS["paths"]})
-    assert total(results["user"].stdout) == 177, results["user"]
-    assert total(results["kernel"].stdout) == 200, results["kernel"]
-    assert '"/missing/untouched", mode: R_OK|W_OK) = -1 ENOENT' in results["paths"].stderr
