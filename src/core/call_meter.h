@@ -28,7 +28,7 @@ enum call_meter_phase { METER_ATTACHING, METER_ATTACHED, METER_DETACHED, METER_R
 struct call_reading {
     enum call_meter_phase phase;
     struct error refusal; /* of any probe if METER_REFUSED, else of timing; or empty */
-    pid_t only_pid;       /* the one process that is probed, where whole CPUs are sampled; or 0 */
+    pid_t scope; /* where whole CPUs are sampled: the process that is probed, or -1 for all */
     uint64_t elapsed_ns, calls;
     uint64_t too_deep;                     /* calls that were nested too deeply to be timed */
     struct histogram latencies, intervals; /* in nanoseconds */

@@ -134,7 +134,7 @@ def test_a_function_is_probed_until_its_pane_is_left(probes, program, server):
     with attached(server) as screen:
         select_serve(screen, server)
         original = code_of(server.pid, program)
-        screen.press("p")
+        screen.press("f", "p")
         screen.wait_for(r"Probe of serve .*● attached")
         server.stdin.write(b"r")
         screen.wait_for(r"calls 100 in .*\n overhead about [\d.]+% of a CPU, [\d.]+ .s a call")
@@ -177,8 +177,8 @@ def test_go_is_counted_but_not_timed(probes, program, spawn):
 
 
 def test_an_ordinary_user_is_told_what_is_missing(public_ptop, program):
-    with Terminal(*AS_USER, public_ptop, "--no-inline", "--", "sh", "-c", '(echo s; sleep 60) | "$0"',
-                  program) as screen:
+    with Terminal(*AS_USER, public_ptop, "--no-inline", "--", "sh", "-c",
+                  '(echo s; sleep 60) | "$0"', program) as screen:
         if screen.wait_for(r"EXIT|^›.* serve ")[0] == "EXIT":
             pytest.skip(screen.text())
         screen.press("p")

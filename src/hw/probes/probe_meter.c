@@ -89,10 +89,11 @@ static void choose_scope(struct attachment *attachment)
     attachment->request.scope = (struct task_scope){attachment->ids.items, attachment->ids.count,
                                                     .are_threads = target->kind == TARGET_THREADS};
     /* BPF knows tasks, not CPUs or cgroups. A program's function stays with its process. */
-    if (!target_is_cpu_wide(target) || !attachment->order.subject.path)
+    const struct call_subject *subject = &attachment->order.subject;
+    if (!target_is_cpu_wide(target))
         return;
-    attachment->request.scope = (struct task_scope){&attachment->order.subject.pid, 1};
-    attachment->reading.only_pid = attachment->order.subject.pid;
+    attachment->request.scope = (struct task_scope){&subject->pid, subject->path ? 1 : 0};
+    attachment->reading.scope = subject->path ? subject->pid : -1;
 }
 
 /* A function that cannot be timed can still be counted. */

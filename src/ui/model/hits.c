@@ -19,6 +19,14 @@ bool event_is_traced(const struct profile_event *event)
     return event->attr.type == PERF_TYPE_TRACEPOINT || event->attr.type == PERF_TYPE_BREAKPOINT;
 }
 
+bool profile_is_traced(const struct profile *profile)
+{
+    vec_for_each (event, &profile->events)
+        if (event_is_traced(event))
+            return true;
+    return false;
+}
+
 void hits_free(struct hits *hits)
 {
     vec_for_each (format, &hits->formats)

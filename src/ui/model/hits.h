@@ -9,6 +9,7 @@
 
 /* Whether its samples are hits of a tracepoint, a probe or a breakpoint. */
 bool event_is_traced(const struct profile_event *event);
+bool profile_is_traced(const struct profile *profile); /* any of its events is */
 
 struct hits {
     struct profile *profile;

@@ -11,6 +11,7 @@ struct trace {
     function_id function;
     struct call_reading reading;
     bool shows_calls;
+    bool was_left;                  /* since its rows were made */
     const struct pane_type *origin; /* where Esc leads from the histograms, or NULL */
 };
 
@@ -40,6 +41,7 @@ static void leave(void *state)
     struct trace *trace = state;
     detach(trace);
     trace->origin = NULL;
+    trace->was_left = true;
 }
 
 static bool read_meter(struct app *app, void *state)
@@ -55,6 +57,10 @@ static void rebuild(struct app *app, void *state)
     struct trace *trace = state;
     if (!browser_is_live(app->browser))
         detach(trace);
+    /* Hits matter more than a probe that is over. */
+    if (trace->was_left && profile_is_traced(app->browser->profile))
+        trace->shows_calls = false;
+    trace->was_left = false;
     if (!trace->shows_calls)
         hit_list_rebuild(&trace->hits, app);
 }
@@ -128,7 +134,9 @@ void trace_probe_selection(struct app *app, void *state)
     }
     trace->meter->attach(trace->meter, &trace->subject);
     read_meter(app, trace);
+    app->browser->is_frozen = false; /* it was most likely frozen to pick the row */
     trace->shows_calls = true;
+    trace->was_left = false;
     trace->origin = origin == &trace_pane ? trace->origin : origin;
     app_show(app, &trace_pane);
 }

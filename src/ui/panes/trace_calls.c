@@ -116,8 +116,10 @@ static void draw_counts(struct pen pen, const struct call_reading *reading)
     pen_printf(&pen, ROLE_STRONG, "%" PRIu64, reading->calls);
     pen_printf(&pen, ROLE_MUTED, " in %s  ", format_duration(reading->elapsed_ns).text);
     pen_printf(&pen, ROLE_STRONG, "%s/s", format_count((double)reading->calls / seconds).text);
-    if (reading->only_pid)
-        pen_printf(&pen, ROLE_MUTED, "  in process %d", reading->only_pid);
+    if (reading->scope > 0)
+        pen_printf(&pen, ROLE_MUTED, "  in process %d", reading->scope);
+    else if (reading->scope)
+        pen_text(&pen, ROLE_MUTED, "  in all processes");
     if (reading->too_deep)
         pen_printf(&pen, ROLE_WARNING, "  %s missed: nested too deeply",
                    format_count((double)reading->too_deep).text);

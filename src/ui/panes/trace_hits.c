@@ -251,11 +251,10 @@ static void draw_values(struct hit_list *list, struct rect area)
 
 static const char *explain_emptiness(const struct browser *browser)
 {
-    vec_for_each (event, &browser->profile->events)
-        if (event_is_traced(event))
-            return browser->steps.list.count     ? "No hit matches. Esc undoes the last step."
-                   : browser_is_running(browser) ? "Waiting for hits."
-                                                 : "There are no hits.";
+    if (profile_is_traced(browser->profile))
+        return browser->steps.list.count     ? "No hit matches. Esc undoes the last step."
+               : browser_is_running(browser) ? "Waiting for hits."
+                                             : "There are no hits.";
     return browser->profile->origin.is_live && browser_is_live(browser)
                ? "Add a tracepoint in pane 5, or press p on a function."
                : "This profile has no tracepoints. ptop record -e SYSTEM:EVENT adds one.";
