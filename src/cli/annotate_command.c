@@ -240,7 +240,8 @@ static bool take_operands(struct annotate_settings *settings, const struct opera
 static bool asks_for_text(const struct annotate_settings *settings)
 {
     return settings->is_text || settings->skips_missing || settings->percent_limit >= 0 ||
-           memcmp(&settings->print, &(struct annotation_print_options){0}, sizeof settings->print);
+           memcmp(&settings->print, &(struct annotation_print_options){0},
+                  sizeof settings->print) != 0;
 }
 
 static int run_annotate(int argc, char **argv)

@@ -161,7 +161,7 @@ static void copy_lines(const struct stored_program *program, struct cursor types
     const struct bpf_prog_info *info = &program->info;
     struct cursor records = array_of(program, HAS_LINES, info->line_info);
     struct cursor addresses = array_of(program, HAS_LINE_ADDRESSES, info->jited_line_info);
-    for (uint32_t i = 0; i < info->nr_jited_line_info && !addresses.failed; i++) {
+    for (uint32_t i = 0; types.next && i < info->nr_jited_line_info && !addresses.failed; i++) {
         struct cursor record = cursor_slice(&records, info->line_info_rec_size);
         struct bpf_line_info stored;
         cursor_copy(&record, &stored, sizeof stored);

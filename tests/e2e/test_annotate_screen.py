@@ -92,6 +92,19 @@ def test_it_updates_live(program, spawn):
         wait_until(has_changed, describe=screen.text)
 
 
+def test_compiled_java(spawn):
+    if not shutil.which("javac"):
+        pytest.skip("no JDK is installed")
+    run("javac", "-d", ".", PROGRAMS / "java/HotLine.java")
+    java = spawn("java", "-XX:+UseSerialGC", "-Xcomp", "-XX:-TieredCompilation",
+                 "-XX:CompileCommand=compileonly,HotLine::work", "HotLine")
+    with ptop_screen("-p", java.pid, size=(100, 40)) as screen:
+        screen.wait_for(r"^\W*([5-9]\d|100)\.\d%.*HotLine.work")
+        screen.press("a")
+        screen.wait_for(r"idivq? +%r")
+        screen.wait_for(r"HotLine\.java:8")
+
+
 def fake_tools(script, *names):
     """A PATH on which these programs run the script, having written their pid to `started`."""
     Path("bin").mkdir()

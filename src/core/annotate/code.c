@@ -37,7 +37,7 @@ bool function_code_is_wanted(const struct function_code *code, uint32_t instruct
     for (uint32_t i = 1; i < item->frame_count; i++)
         if (item->frames[i].function == code->inlined)
             return true;
-    return !code->inlined;
+    return !code->inlined || !item->frame_count;
 }
 
 void code_instruction_format(const struct code_instruction *instruction, uint64_t address_mask,

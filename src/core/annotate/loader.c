@@ -290,7 +290,7 @@ static void note_source_trouble(struct job *job)
         function_code_note(code, "no source lines in %s: %s", code->site.module->name,
                            image->info ? "its debug info does not cover this function"
                                        : image->line_problem.text);
-    else if (!code->has_lines && job->supply.may_read_kcore && !job->supply.kept)
+    else if (!code->has_lines && code->backend && !job->supply.kept)
         function_code_note(code, "no source lines: they need the kernel's vmlinux (-k FILE)");
     note_files(code, SOURCE_NEWER, "is newer than the code, so its lines may have moved");
     note_files(code, SOURCE_MISSING, "is missing: say where it is with --source-map FROM=TO");

@@ -191,8 +191,9 @@ bool supplier_find(struct supplier *supplier, struct code_request *request, stru
         supply->address -= supply->offset_bias;
     }
     return supply->kept || module->kind == MODULE_KERNEL ||
-           error_set(error, "the profile has no machine code for it: text input, interpreted "
-                            "functions and JIT code in a recording have none");
+           error_set(error,
+                     "the profile has no machine code for it: text input, interpreted "
+                     "functions, calls out of Java methods and JIT code in a recording have none");
 }
 
 bool supply_lookup(const struct supply *supply, uint64_t address, struct symbol *symbol)
@@ -234,9 +235,9 @@ bool supply_read(struct supply *supply, uint64_t address, void *bytes, size_t si
         return true;
     if (!supply->may_read_kcore)
         return error_set(error,
-                         "%s does not hold this code: the file that ran is needed, as a "
-                         "debug file has none",
-                         binary_path(supply->image->binary));
+                         "only the debug file of %s is at hand, which has no code: pass --symfs "
+                         "DIR with a copy of the file under DIR",
+                         supply->origin);
     error_add_hint(error, "Only root may, on a kernel that has it. " VMLINUX_HINT);
     return false;
 }
