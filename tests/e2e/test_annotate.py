@@ -8,7 +8,8 @@ import pytest
 
 from harness import PROGRAMS, PTOP, export, ptop, run
 from harness.addresses import AddressRecording, build_id, code_segment, functions, recording_of
-from harness.annotations import hottest, instructions, line_of, lines, objdump_addresses
+from harness.annotations import (hottest, instructions, line_of, lines, objdump_addresses,
+                                 record_once)
 
 FEATURES = {"capstone": "libcapstone", "llvm": "libLLVM"}
 ARM_GCC = "aarch64-linux-gnu-gcc"
@@ -29,8 +30,7 @@ def program(compile_program):
 
 @pytest.fixture(scope="module")
 def recorded(program):
-    ptop("record", "-e", "cpu-clock", "-F", 4000, "-o", program.parent / "data", "--", program)
-    return program.parent / "data"
+    return record_once(program)
 
 
 def annotate(recording, *arguments, **options):

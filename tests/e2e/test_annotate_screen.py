@@ -8,19 +8,13 @@ import pytest
 
 from harness import PROGRAMS, ptop, run, wait_until
 from harness.addresses import functions, recording_of
-from harness.annotations import hottest, instructions
+from harness.annotations import hottest, instructions, record_once
 from harness.terminal import ptop_screen
 
 
 @pytest.fixture(scope="module")
-def program(compile_program):
-    return compile_program("hot_loop.c", "-g")
-
-
-@pytest.fixture(scope="module")
-def recorded(program):
-    ptop("record", "-e", "cpu-clock", "-F", 4000, "-o", program.parent / "seen", "--", program)
-    return program.parent / "seen"
+def recorded(compile_program):
+    return record_once(compile_program("hot_loop.c", "-g"))
 
 
 def wait_for_selection(screen, pattern):
@@ -80,8 +74,8 @@ def test_a_mistyped_name(recorded):
         screen.wait_for("nearest name is 'hot_loop'")
 
 
-def test_it_updates_live(program, spawn):
-    with ptop_screen("-p", spawn(program, 60).pid) as screen:
+def test_it_updates_live(compile_program, spawn):
+    with ptop_screen("-p", spawn(compile_program("hot_loop.c", "-g"), 60).pid) as screen:
         screen.wait_for("scramble")
         screen.press("a")
         seen = set()

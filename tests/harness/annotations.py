@@ -2,7 +2,7 @@
 import re
 from collections import namedtuple
 
-from harness import PROGRAMS, run
+from harness import PROGRAMS, ptop, run
 
 Instruction = namedtuple("Instruction", "own calls address text")
 Line = namedtuple("Line", "own calls file number text")
@@ -26,6 +26,14 @@ def lines(text):
 
 def hottest(rows):
     return max(rows, key=lambda row: row.own)
+
+
+def record_once(program):
+    """A recording that lies beside the program."""
+    recording = program.with_suffix(".data")
+    if not recording.exists():
+        ptop("record", "-e", "cpu-clock", "-F", 4000, "-o", recording, "--", program)
+    return recording
 
 
 def line_of(comment):
