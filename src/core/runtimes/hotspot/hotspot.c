@@ -80,7 +80,7 @@ static struct runtime *hotspot_open(const struct runtime_host *host, const struc
     bool is_readable = read_layout(host->profile, libjvm, &jvm);
     struct hotspot *hotspot = xcalloc(1, sizeof *hotspot);
     if (is_readable)
-        hotspot->frames = java_frames_new(&jvm, host->code);
+        hotspot->frames = java_frames_new(&jvm, host);
     else if (is_still_mapped(&jvm, libjvm))
         hotspot->fallback = open_fallback(host->profile, &jvm);
     return &hotspot->runtime;

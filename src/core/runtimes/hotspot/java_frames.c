@@ -9,7 +9,7 @@
 #include "core/runtimes/hotspot/thread_names.h"
 #include "unwind/rule_pool.h"
 
-enum { STUB_LIMIT = 2048, NAME_SIZE = 64 };
+enum { STUB_LIMIT = 2048, NAME_SIZE = 64, LEAVES_WORTH_A_NOTICE = 200 };
 
 static const struct rule NO_RULE = {.kind = RULE_NONE};
 
@@ -20,6 +20,8 @@ struct java_frames {
     struct interpreter interpreter;
     struct rule_pool rules;
 
+    struct notices *notices;
+    uint64_t compiled_leaves;
     struct generated_code *code;
     struct module *module;
     struct frame unknown, interpreter_itself;
@@ -31,12 +33,14 @@ static struct frame frame_called(struct java_frames *frames, const char *name)
     return generated_code_frame(frames->code, frames->module, names);
 }
 
-struct java_frames *java_frames_new(const struct jvm *jvm, struct generated_code *code)
+struct java_frames *java_frames_new(const struct jvm *jvm, const struct runtime_host *host)
 {
+    struct generated_code *code = host->code;
     struct java_frames *frames = xcalloc(1, sizeof *frames);
     frames->jvm = *jvm;
     frames->cache.jvm = frames->methods.jvm = frames->interpreter.jvm = &frames->jvm;
     frames->code = code;
+    frames->notices = host->profile->notices;
     frames->module = generated_code_module(code, "[java]");
     frames->unknown = frame_called(frames, NULL);
     frames->interpreter_itself = frame_called(frames, "Interpreter");
@@ -204,6 +208,15 @@ static uint64_t original_address(const struct blob *blob, const struct runtime_q
     return query->address;
 }
 
+static void count_compiled_leaf(struct java_frames *frames)
+{
+    if (++frames->compiled_leaves == LEAVES_WORTH_A_NOTICE && !frames->jvm.notes_every_loop)
+        notices_add(frames->notices,
+                    "this JVM does not note which inlined method a counted loop belongs to, so "
+                    "such a loop's time can show in a caller: start it with "
+                    "-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints");
+}
+
 bool java_frames_name(struct java_frames *frames, const struct runtime_query *query,
                       struct frame *frame)
 {
@@ -223,6 +236,8 @@ bool java_frames_name(struct java_frames *frames, const struct runtime_query *qu
             *frame = site->frame = name_stub(frames, blob, address);
         else if (name_compiled(frames, blob, address, query, frame))
             site->frame = *frame;
+        if (blob->kind == BLOB_COMPILED && !query->is_return)
+            count_compiled_leaf(frames);
     }
     return true;
 }

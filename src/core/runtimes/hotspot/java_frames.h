@@ -7,7 +7,7 @@
 struct java_frames;
 
 /* Keeps a copy of `jvm`, whose layout has been read. */
-struct java_frames *java_frames_new(const struct jvm *jvm, struct generated_code *code);
+struct java_frames *java_frames_new(const struct jvm *jvm, const struct runtime_host *host);
 void java_frames_free(struct java_frames *frames);
 
 /* As in struct runtime_kind. They decline only for an address outside the JVM's code cache. */

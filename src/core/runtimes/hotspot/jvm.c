@@ -93,30 +93,35 @@ uint64_t jvm_object_address(const struct jvm_object *object, enum jvm_field fiel
     return jvm_object_get(object, field) + (size && size < JVM_WORD ? object->address : 0);
 }
 
-static bool is_flag_set(struct jvm *jvm, const char *wanted)
+static bool is_set(struct jvm *jvm, const char *flag)
+{
+    uint8_t value = 0;
+    uint64_t address = jvm_member_in(jvm, flag, jvm_place(jvm, SIZE_OF_FLAG), FLAG_ADDRESS);
+    return jvm_read(jvm, address, &value, sizeof value) && value;
+}
+
+static void read_flags(struct jvm *jvm)
 {
     uint64_t start = jvm_static(jvm, FLAG_TABLE), stride = jvm_place(jvm, SIZE_OF_FLAG);
     struct buffer table = {0};
-    uint8_t value = 0;
     jvm_copy(jvm, start, start + MIN(jvm_static(jvm, FLAG_COUNT), FLAG_LIMIT) * stride, &table);
     for (size_t offset = 0; stride && stride <= table.size - offset; offset += stride) {
         const char *flag = table.data + offset;
         char name[32];
         jvm_text(jvm, jvm_member_in(jvm, flag, stride, FLAG_NAME), name, sizeof name);
-        if (text_equals(name, wanted)) {
-            jvm_read(jvm, jvm_member_in(jvm, flag, stride, FLAG_ADDRESS), &value, sizeof value);
-            break;
-        }
+        if (text_equals(name, "PreserveFramePointer"))
+            jvm->keeps_frame_pointer = is_set(jvm, flag);
+        if (text_list_has("UseCountedLoopSafepoints,DebugNonSafepoints", name))
+            jvm->notes_every_loop |= is_set(jvm, flag);
     }
     buffer_free(&table);
-    return value != 0;
 }
 
 void jvm_read_settings(struct jvm *jvm)
 {
     /* JDK 8 gives HotSpot's own version, 25. */
     jvm->version = jvm_has(jvm, ONLY_CODE_HEAP) ? 8 : (int)jvm_static(jvm, VM_VERSION);
-    jvm->keeps_frame_pointer = is_flag_set(jvm, "PreserveFramePointer");
+    read_flags(jvm);
 }
 
 /* Up to five bytes, in base 64. A low byte ends the number. Since JDK 20 no byte is zero. */

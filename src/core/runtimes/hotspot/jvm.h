@@ -23,6 +23,7 @@ struct jvm {
     /* Set by jvm_read_settings(). */
     int version;
     bool keeps_frame_pointer;
+    bool notes_every_loop; /* compiled loops say which inlined method they belong to */
 };
 
 /* A copy of the start of one of its C++ objects. */

@@ -1,8 +1,6 @@
 #include "core/runtimes/hotspot/scopes.h"
 
-#include "base/number.h"
-
-enum { NO_SCOPE = 0, LOOK_BACK_BYTES = 1024 };
+enum { NO_SCOPE = 0 };
 
 /* In instructions: how far to follow the code, and how long the way out to a trap can be. */
 enum { FOLLOW_LIMIT = 400, TRAP_LENGTH_LIMIT = 16 };
@@ -63,39 +61,16 @@ static uint32_t scope_of_trap(const struct jvm *jvm, const struct blob *blob, ui
     return NO_SCOPE;
 }
 
-/* The checks that a compiler hoists out of a loop stand just before it. */
-static uint32_t scope_of_last_check(const struct jvm *jvm, const struct blob *blob, uint64_t end)
+/*
+ * The next note by address is often in an unrelated block, so this takes the first that the code
+ * leads to. NO_SCOPE if it returns first.
+ */
+static uint32_t scope_ahead(const struct jvm *jvm, const struct blob *blob, uint64_t address)
 {
     struct code code = blob_code(jvm, blob);
     struct instruction instruction;
     uint32_t scope = NO_SCOPE;
-    for (uint64_t address = MAX(end - LOOK_BACK_BYTES, blob->code_start); address < end;) {
-        if (!code_decode(&code, address, &instruction))
-            instruction = (struct instruction){.size = jvm->machine->instruction_alignment};
-        if (instruction.kind == INSTRUCTION_BRANCH)
-            scope = scope_of_trap(jvm, blob, address + (uint64_t)instruction.distance) ?: scope;
-        address += instruction.size;
-        if (scopes_exist_at(jvm, blob, address))
-            scope = NO_SCOPE; /* that check belonged to something else */
-    }
-    return scope;
-}
-
-/* What a walk along the code from some address has met. */
-struct way_ahead {
-    uint32_t scope;
-    uint64_t bare_loop; /* the start of a loop around the address that has no note, or 0 */
-};
-
-/* The next note by address is often in an unrelated block, so this follows the code instead. */
-static struct way_ahead look_ahead(const struct jvm *jvm, const struct blob *blob, uint64_t start)
-{
-    struct code code = blob_code(jvm, blob);
-    struct instruction instruction;
-    struct way_ahead way = {0};
-    uint64_t address = start;
-    for (int i = 0; !way.scope && i < FOLLOW_LIMIT && code_decode(&code, address, &instruction);
-         i++) {
+    for (int i = 0; !scope && i < FOLLOW_LIMIT && code_decode(&code, address, &instruction); i++) {
         uint64_t target = address + (uint64_t)instruction.distance;
         if (instruction.kind == INSTRUCTION_JUMP) {
             address = target;
@@ -104,19 +79,11 @@ static struct way_ahead look_ahead(const struct jvm *jvm, const struct blob *blo
         if (instruction_leaves(&instruction))
             break;
         if (instruction.kind == INSTRUCTION_BRANCH && target > address)
-            way.scope = scope_of_trap(jvm, blob, target);
-        else if (instruction.kind == INSTRUCTION_BRANCH && target <= start && !way.bare_loop)
-            way.bare_loop = target;
+            scope = scope_of_trap(jvm, blob, target);
         address += instruction.size;
-        way.scope = way.scope ?: scope_at(jvm, blob, address);
+        scope = scope ?: scope_at(jvm, blob, address);
     }
-    return way;
-}
-
-static uint32_t nearest_scope(const struct jvm *jvm, const struct blob *blob, uint64_t address)
-{
-    struct way_ahead way = look_ahead(jvm, blob, address);
-    return (way.bare_loop ? scope_of_last_check(jvm, blob, way.bare_loop) : NO_SCOPE) ?: way.scope;
+    return scope;
 }
 
 size_t scopes_find(const struct jvm *jvm, const struct blob *blob, uint64_t address, bool is_return,
@@ -124,7 +91,7 @@ size_t scopes_find(const struct jvm *jvm, const struct blob *blob, uint64_t addr
 {
     uint32_t offset = is_return ? scope_at(jvm, blob, address) : NO_SCOPE;
     if (!offset)
-        offset = nearest_scope(jvm, blob, address);
+        offset = scope_ahead(jvm, blob, address);
     size_t count = 0;
     while (offset) {
         struct cursor stream = cursor_over(blob->scopes.data, blob->scopes.size);
