@@ -1,0 +1,243 @@
+"""Node, Python, Go and other generated code: names, stacks, the launch set-up and its litter."""
+import os
+import platform
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import AS_USER, PROGRAMS, Folded, export, ptop, run
+
+CHAIN = ("outer", "middle", "inner")
+NODE_FLAGS = "--perf-basic-prof-only-functions --interpreted-frames-native-stack"
+needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="generates x86-64 code")
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+
+
+def programs(variable, *defaults):
+    """Those that the variable lists, with colons between them, and the installed defaults."""
+    found = [*filter(None, map(shutil.which, defaults)),
+             *filter(None, os.environ.get(variable, "").split(":"))]
+    return found or [None]
+
+
+def need(program):
+    if not program:
+        pytest.skip("no such runtime: see the variables in docs/runtimes.md")
+
+
+NODES = programs("PTOP_TEST_NODES", "node")
+PYTHONS = programs("PTOP_TEST_PYTHONS")
+
+
+@pytest.fixture(autouse=True)
+def no_settings(monkeypatch):
+    for name in ("NODE_OPTIONS", "PYTHONPERFSUPPORT"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def map_of():
+    """Gives the map of the process that said it was ready, and removes it after the test."""
+    paths = []
+
+    def find(output):
+        paths.append(Path(f"/tmp/perf-{re.search(r'ready ([0-9]+)', output)[1]}.map"))
+        return paths[-1]
+    yield find
+    for path in paths:
+        path.unlink(missing_ok=True)
+
+
+@pytest.fixture
+def start(spawn, map_of):
+    """Starts a program, and gives its pid and its map once it is ready."""
+    def start_program(*command, **variables):
+        process = spawn(*command, stderr=subprocess.PIPE, text=True, env=os.environ | variables)
+        with process.stderr:
+            return process.pid, map_of(process.stderr.readline())
+    return start_program
+
+
+def has_whole_chain(stack):
+    return "_start" in stack[:2] and tuple(name for name in stack if name in CHAIN) == CHAIN
+
+
+def assert_chain(stacks):
+    """Starting up takes samples too, so the share is of those in the chain's last function."""
+    hot = stacks.share(lambda stack: "inner" in stack)
+    assert hot >= 40 and stacks.share(has_whole_chain) >= 0.95 * hot, stacks
+
+
+def assert_generations(stacks):
+    for generation in ("first", "second"):
+        chain = [f"{generation}_{name}" for name in ("phase", *CHAIN)]
+        assert stacks.share_with("main", *chain) >= 40, stacks
+
+
+@needs_x86
+@pytest.mark.parametrize("kind", ["map", "jitdump"])
+def test_a_reused_address_has_the_name_of_its_time(compile_program, map_of, kind):
+    result = ptop("record", "--", compile_program("generator.c"), kind, 400)
+    written = [path for path in (map_of(result.stderr), *Path().glob("jit-*")) if path.exists()]
+    assert len(written) == 1, "the program's own file must stay"
+    written[0].unlink()
+    assert_generations(export())
+
+
+@needs_x86
+def test_a_map_written_at_exit_names_earlier_samples(compile_program, map_of):
+    result = ptop("record", "--", compile_program("generator.c"), "late", 200)
+    map_of(result.stderr).unlink()
+    assert export().share_with("second_inner") >= 80
+
+
+@needs_x86
+@needs_root
+def test_a_map_is_found_in_other_namespaces(compile_program):
+    if run("unshare", "-pfm", "true", status=None).returncode:
+        pytest.skip("namespaces cannot be made here")
+    shutil.copy(compile_program("generator.c"), "generator")
+    assert_generations(export("--", "unshare", "-pfm", "sh", "-c",
+                              "mount -t tmpfs none /tmp && exec ./generator map 400"))
+
+
+@needs_x86
+@needs_root
+@pytest.mark.parametrize("spoil, reason", [
+    (lambda path: os.chown(path, 65533, 65533), "belongs to user 65533"),
+    (lambda path: path.symlink_to(shutil.move(path, Path("moved").resolve())), "not a regular"),
+    (lambda path: path.unlink() or os.mkfifo(path), "not a regular file"),
+    (lambda path: os.utime(path, (1e9, 1e9)), "older than the process"),
+    (lambda path: path.unlink(), "wrote no perf map"),
+    (lambda path: None, None),
+], ids=["foreign", "link", "fifo", "stale", "missing", "sound"])
+def test_only_the_targets_own_map_is_believed(compile_program, start, spoil, reason):
+    pid, path = start(*AS_USER, compile_program("generator.c"), "map", 60000)
+    spoil(path)
+    result = ptop("export", "-p", pid, "--for", 0.3)
+    assert ("first_inner" in result.stdout) == (reason is None)
+    assert (reason or "names") in result.stderr
+
+
+@needs_x86
+@pytest.mark.skipif(not shutil.which("perf"), reason="perf is not installed")
+def test_perfs_recordings_are_named_only_where_they_were_made(compile_program, map_of):
+    def record(kind):
+        return run("perf", "record", "-o", "perf.data", "-N", "-k", "mono", "-e", "cpu-clock:u",
+                   "-F", 499, "--call-graph", "dwarf,2048",
+                   compile_program("generator.c"), kind, 150)
+    record("jitdump")
+    assert_generations(export())
+
+    path = map_of(record("map").stderr)
+    result = ptop("export")
+    assert Folded(result.stdout).share_with("second_inner") >= 80
+    assert "cannot tell when" in result.stderr
+
+    host = os.uname().nodename.encode()
+    recording = Path("perf.data")
+    recording.write_bytes(recording.read_bytes().replace(host + b"\0", b"?" * len(host) + b"\0"))
+    result = ptop("export")
+    assert "second_inner" not in result.stdout and "on another system" in result.stderr
+    Path("copy/tmp").mkdir(parents=True)
+    shutil.copy(path, "copy/tmp")
+    assert export("--symfs", "copy").share_with("second_inner") >= 80
+
+
+@pytest.mark.parametrize("node", NODES)
+def test_node_is_named_through_a_wrapper_and_leaves_nothing(node, map_of):
+    need(node)
+    Path("below").mkdir()
+    result = ptop("record", "--no-inline", "--", "sh", "-c",
+                  f"cd below; {node} {PROGRAMS / 'chain.js'} 0.6; true")
+    assert NODE_FLAGS in result.stderr
+    assert not map_of(result.stderr).exists() and not list(Path("below").iterdir())
+    assert_chain(export())
+    assert export("--dsos", "chain.js").share_with(*CHAIN) >= 90
+
+
+@pytest.mark.parametrize("node", NODES[:1])
+def test_files_that_the_user_asked_for_stay(node, map_of):
+    need(node)
+    result = ptop("record", "--no-inline", "--", node, "--perf-basic-prof", "--prof",
+                  PROGRAMS / "chain.js", 0)
+    assert map_of(result.stderr).exists() and list(Path().glob("isolate-*-v8.log"))
+
+
+@pytest.mark.parametrize("node", NODES[:1])
+def test_attaching_to_node(node, start):
+    need(node)
+    pid, _ = start(node, PROGRAMS / "chain.js", 60)
+    assert f"NODE_OPTIONS='{NODE_FLAGS}'" in ptop("export", "-p", pid, "--for", 0.4).stderr
+    os.kill(pid, 9)
+    pid, path = start(node, PROGRAMS / "chain.js", 60, NODE_OPTIONS=NODE_FLAGS)
+    assert export("--no-inline", "-t", pid, "--for", 0.4).share(has_whole_chain) >= 90
+    assert path.exists()
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_a_forked_python_is_named_and_leaves_nothing(python, map_of):
+    need(python)
+    result = ptop("record", "--no-inline", "--", python, PROGRAMS / "chain.py", 0.4, "fork")
+    assert "PYTHONPERFSUPPORT=1" in result.stderr and "only C frames" not in result.stderr
+    assert not map_of(result.stderr).exists()
+    assert_chain(export())
+
+
+@pytest.mark.parametrize("python", PYTHONS[:1])
+def test_attaching_to_python(python, start):
+    need(python)
+    pid, _ = start(python, PROGRAMS / "chain.py", 60)
+    assert "restart it with PYTHONPERFSUPPORT=1" in ptop("export", "-p", pid, "--for", 0.3).stderr
+    os.kill(pid, 9)
+    pid, _ = start(python, "-X", "perf", PROGRAMS / "chain.py", 60)
+    assert export("--no-inline", "-p", pid, "--for", 0.4).share(has_whole_chain) >= 90
+
+
+def test_an_old_python_is_explained():
+    if run("/usr/bin/python3", "-c", "import sys; print(sys.version_info < (3, 12))").stdout \
+            != "True\n":
+        pytest.skip("the system's Python can show its functions")
+    result = ptop("export", "--", "/usr/bin/python3", PROGRAMS / "chain.py", 0.1)
+    assert re.search(r"Python 3\.\d+ shows only C frames", result.stderr)
+
+
+@pytest.mark.parametrize("runtime, source", [(NODES[0], "chain.js"), (PYTHONS[0], "chain.py")])
+def test_an_ordinary_user_gets_names(public_ptop, public_dir, map_of, runtime, source):
+    need(runtime)
+    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
+        pytest.skip("ordinary users may not sample here")
+    script = shutil.copy(PROGRAMS / source, public_dir)
+    result = run(*AS_USER, public_ptop, "export", "--no-inline", "--", runtime, script, 0.5,
+                 cwd=public_dir)
+    assert_chain(Folded(result.stdout))
+    assert not map_of(result.stderr).exists()
+
+
+def test_the_setup_is_appended_and_can_be_turned_off():
+    def settings(*command, **variables):
+        return ptop(*command, "--", "sh", "-c", 'echo "$NODE_OPTIONS|$PYTHONPERFSUPPORT"',
+                    env=os.environ | variables).stdout
+    assert settings("record") == f"{NODE_FLAGS}|1\n"
+    assert "NODE_OPTIONS+=" in ptop("report", "--header", "--stdio").stdout
+    assert settings("record", NODE_OPTIONS="--no-warnings", PYTHONPERFSUPPORT="0") == (
+        f"--no-warnings {NODE_FLAGS}|0\n")
+    assert settings("record", "--no-runtime-setup") == "|\n"
+    assert settings("export", "-o", "out.folded", "--no-runtime-setup") == "|\n"
+    assert settings("record", "-p", os.getpid()) == "|\n"
+    assert settings("stat") == "|\n"
+    assert "NODE_OPTIONS" not in ptop("record", "--", "true").stderr
+
+
+@pytest.mark.parametrize("go", programs("PTOP_TEST_GOS", "go"))
+def test_stripped_go_is_named_up_to_its_calls_to_c(go, public_dir):
+    need(go)
+    variables = {"GOCACHE": str(public_dir / "go-cache"), "CGO_ENABLED": "1", "CC": "gcc"}
+    run(go, "build", "-ldflags=-s -w", "-o", "program", PROGRAMS / "calls_c.go",
+        env=os.environ | variables)
+    stacks = export("--", "./program")
+    chain = ("runtime.main", "main.main", "main.outer", "main.middle", "main.inner")
+    assert stacks.share_with(*chain) >= 70, stacks
