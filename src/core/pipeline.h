@@ -69,6 +69,7 @@ struct pipeline_observer {
     void (*saw_record)(void *context, const void *record); /* no sample; before it takes effect */
     bool (*saw_sample)(void *context, const struct known_sample *sample); /* false: leave it out */
     void *context;
+    bool counts_losses; /* the source does, since a LOST record counts more than samples */
 };
 void pipeline_observe(struct pipeline *pipeline, struct pipeline_observer observer);
 

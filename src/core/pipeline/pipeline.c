@@ -322,8 +322,9 @@ static bool count_lost(struct pipeline *pipeline, const struct queued_record *re
     uint64_t before = MAX(pipeline->lost_in_rings, pipeline->lost_in_summary);
     bool is_summary = header.type == PERF_RECORD_LOST_SAMPLES && !record->time;
     *(is_summary ? &pipeline->lost_in_summary : &pipeline->lost_in_rings) += lost;
-    pipeline->profile->counts.lost +=
-        MAX(pipeline->lost_in_rings, pipeline->lost_in_summary) - before;
+    if (header.type != PERF_RECORD_LOST || !pipeline->observer.counts_losses)
+        pipeline->profile->counts.lost +=
+            MAX(pipeline->lost_in_rings, pipeline->lost_in_summary) - before;
     return !body.failed;
 }
 

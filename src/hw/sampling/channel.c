@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/number.h"
 #include "hw/sampling/generation.h"
 
 static void channel_free(struct channel *channel)
@@ -124,6 +125,18 @@ void channel_set_end(struct channel_set *set, uint64_t time)
     vec_for_each (channel, &set->channels)
         if ((*channel)->current)
             generation_end(set, (*channel)->current, time);
+}
+
+uint64_t channel_set_take_lost_samples(struct channel_set *set, uint64_t in_rings)
+{
+    struct losses losses = set->closed;
+    vec_for_each (generation, &set->generations)
+        generation_add_losses(*generation, &losses);
+    /* An old kernel, or a group that is read at each sample, has no count of its own. */
+    uint64_t lost = MAX(losses.samples, in_rings - MIN(losses.others, in_rings));
+    uint64_t news = lost - MIN(set->lost_samples, lost);
+    set->lost_samples += news;
+    return news;
 }
 
 void channel_set_connect(struct channel_set *set)

@@ -28,6 +28,11 @@ struct channel {
     double hits_per_second;
 };
 
+/* Records that found a ring full, where the kernel counts them for each event. */
+struct losses {
+    uint64_t samples, others;
+};
+
 /* Not thread-safe. */
 struct channel_set {
     const struct target *target;
@@ -44,7 +49,8 @@ struct channel_set {
     VEC(struct generation *) generations;
     struct u64_map routes;    /* by kernel id */
     struct u64_map offspring; /* the living threads born since attaching, to their processes */
-    uint64_t lost;            /* by the events that were closed, where the kernel tells */
+    struct losses closed;     /* of the events that were closed */
+    uint64_t lost_samples;    /* as last told */
 };
 
 void channel_set_free(struct channel_set *set);
@@ -66,6 +72,12 @@ const struct perf_event_attr *channel_attr(const struct channel *channel, size_t
 
 /* Closes every descriptor. The channels still describe what was sampled. */
 void channel_set_end(struct channel_set *set, uint64_t time);
+
+/*
+ * How many samples have been lost since the last call. `in_rings` is the sum of the rings' own
+ * reports, which count map and thread records too. Reads every descriptor.
+ */
+uint64_t channel_set_take_lost_samples(struct channel_set *set, uint64_t in_rings);
 
 /* Good for the id and the trailer of any record. */
 const struct perf_event_attr *channel_set_any_attr(const struct channel_set *set);

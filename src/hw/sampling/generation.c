@@ -147,28 +147,35 @@ static void disconnect(struct channel_set *set, uint64_t id)
 }
 
 /* A ring reports a loss only with its next record, which may never come. */
-static void count_lost(struct channel_set *set, const struct attachment *attachment,
-                       const struct attached_descriptor *descriptor)
+static void add_losses(const struct generation_part *part,
+                       const struct attached_descriptor *descriptor, struct losses *losses)
 {
-    const struct kernel *kernel = set->rings->kernel;
+    const struct kernel *kernel = part->attachment->request.rings->kernel;
+    bool has_samples = part->generation->channel->role != CHANNEL_TRACKING;
     struct {
         uint64_t count, lost;
     } values;
-    if (attachment->events.items[descriptor->event].attr.read_format == READ_FORMAT_LOST &&
+    if (descriptor->fd >= 0 &&
+        part->attachment->events.items[descriptor->event].attr.read_format == READ_FORMAT_LOST &&
         kernel->read(kernel, descriptor->fd, &values, sizeof values) == sizeof values)
-        set->lost += values.lost;
+        *(has_samples ? &losses->samples : &losses->others) += values.lost;
+}
+
+void generation_add_losses(const struct generation *generation, struct losses *losses)
+{
+    for (size_t i = 0; i < generation->part_count; i++)
+        vec_for_each (descriptor, &generation->parts[i].attachment->descriptors)
+            add_losses(&generation->parts[i], descriptor, losses);
 }
 
 void generation_end(struct channel_set *set, struct generation *generation, uint64_t time)
 {
     generation->end = time;
-    for (size_t i = 0; i < generation->part_count; i++) {
-        struct attachment *attachment = generation->parts[i].attachment;
-        attachment_disable(attachment);
-        vec_for_each (descriptor, &attachment->descriptors)
-            count_lost(set, attachment, descriptor);
-        attachment_release(attachment);
-    }
+    for (size_t i = 0; i < generation->part_count; i++)
+        attachment_disable(generation->parts[i].attachment);
+    generation_add_losses(generation, &set->closed);
+    for (size_t i = 0; i < generation->part_count; i++)
+        attachment_release(generation->parts[i].attachment);
 }
 
 void generation_free(struct channel_set *set, struct generation *generation)
@@ -206,7 +213,7 @@ void generation_remove_thread(struct channel_set *set, struct generation *genera
         struct generation_part *part = &generation->parts[i];
         vec_for_each (descriptor, &part->attachment->descriptors) {
             if (descriptor->tid == tid) {
-                count_lost(set, part->attachment, descriptor);
+                add_losses(part, descriptor, &set->closed);
                 disconnect(set, descriptor->id);
                 part->connected--;
             }

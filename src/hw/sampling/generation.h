@@ -32,6 +32,9 @@ struct generation *generation_open(struct channel_set *set, struct channel *chan
 void generation_enable(struct generation *generation);
 void generation_connect(struct channel_set *set, struct generation *generation);
 
+/* Adds those of the descriptors that are still open. */
+void generation_add_losses(const struct generation *generation, struct losses *losses);
+
 /* Closes its descriptors. Its routes stay, for the records that are on their way. */
 void generation_end(struct channel_set *set, struct generation *generation, uint64_t time);
 void generation_free(struct channel_set *set, struct generation *generation);

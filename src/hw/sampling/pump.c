@@ -147,6 +147,15 @@ static void update_cpu_time(struct sampler *sampler)
     profile_unlock(profile);
 }
 
+static void update_losses(struct sampler *sampler)
+{
+    uint64_t lost = channel_set_take_lost_samples(&sampler->channels, sampler->lost);
+    struct profile *profile = pipeline_profile(sampler->pipeline);
+    profile_lock(profile);
+    profile->counts.lost += lost;
+    profile_unlock(profile);
+}
+
 void pump_pass_notices(struct sampler *sampler)
 {
     for (const char *text; (text = notices_get(sampler->notices, sampler->notices_passed));) {
@@ -163,6 +172,8 @@ static void keep_up(struct sampler *sampler)
     update_cpu_time(sampler);
     blind_spots_check_short_lives(&sampler->channels, sampler->span);
     blind_spots_check_cpus(&sampler->channels, &sampler->online);
+    if (!sampler->span.user_ns)
+        target_tell_state(sampler->target, sampler->notices);
     sampler->span = (struct sampled_span){0};
     pacing_tame_floods(sampler, sampler->processed_time - pacing->last_upkeep);
     pacing->last_upkeep = sampler->processed_time;
@@ -170,6 +181,7 @@ static void keep_up(struct sampler *sampler)
         wall_accrue(sampler->wall, sampler->processed_time, false);
     if (sampler->may_have_missed_maps && sampler->processed_time > sampler->next_snapshot) {
         uint64_t start = clock_now();
+        update_losses(sampler);
         snapshot_target(sampler->pipeline, sampler->target, &sampler->channels.offspring,
                         sampler->processed_time);
         sampler->may_have_missed_maps = false;
@@ -219,13 +231,9 @@ static void finish(struct sampler *sampler)
     update_cpu_time(sampler);
     if (sampler->wall)
         wall_accrue(sampler->wall, end, true);
-
-    struct profile *profile = pipeline_profile(sampler->pipeline);
-    profile_lock(profile);
-    if (sampler->channels.lost > sampler->lost)
-        profile->counts.lost += sampler->channels.lost - sampler->lost;
-    profile_unlock(profile);
     runtime_setup_keep_up(sampler->runtime_setup, sampler->notices);
+    update_losses(sampler);
+    target_tell_state(sampler->target, sampler->notices);
     selection_publish(sampler);
     pump_pass_notices(sampler);
 }
@@ -254,7 +262,7 @@ bool pump_run(struct source *source, struct pipeline *pipeline,
 {
     struct sampler *sampler = (struct sampler *)source;
     pthread_mutex_lock(&sampler->lock);
-    pipeline_observe(pipeline, (struct pipeline_observer){saw_record, saw_sample, sampler});
+    pipeline_observe(pipeline, (struct pipeline_observer){saw_record, saw_sample, sampler, true});
     if (sampler->target->kind != TARGET_COMMAND)
         snapshot_target(pipeline, sampler->target, &sampler->channels.offspring, 0);
     sampler->pacing.interval_ms = QUICK_INTERVAL_MS;

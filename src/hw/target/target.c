@@ -290,6 +290,21 @@ bool target_has_ended(struct target *target)
     return ended == target->ids.count;
 }
 
+void target_tell_state(struct target *target, struct notices *notices)
+{
+    const char *noun = target->kind == TARGET_THREADS ? "thread" : "process";
+    for (size_t i = 0; i < target->ids.count; i++) {
+        pid_t id = target->ids.items[i];
+        struct task_stat stat;
+        if (target->kind != TARGET_COMMAND &&
+            watch_has_ended(target, &target->state->watches.items[i]))
+            notices_add(notices, "%s %d has exited", noun, id);
+        else if (procfs_read_stat(id, id, &stat) && stat.state == 'T')
+            notices_add(notices, "%s %d was found stopped: `kill -CONT %d` resumes it", noun, id,
+                        id);
+    }
+}
+
 bool target_exit_status(struct target *target, int *status)
 {
     return target->command && command_has_exited(target->command, status, NULL);

@@ -75,6 +75,9 @@ int target_wakeup(const struct target *target);
 /* The target has exited, the timer command has, or the time is up. */
 bool target_has_ended(struct target *target);
 
+/* Tells of each task that is stopped, and of each attached one that has exited. */
+void target_tell_state(struct target *target, struct notices *notices);
+
 /* Once the command has ended: its status as a shell would give it. */
 bool target_exit_status(struct target *target, int *status);
 
