@@ -94,6 +94,7 @@ def test_a_file_that_was_out_of_reach_is_sought_again(uncached):
     ptop("record", "--", "sh", "-c", f"{script}; ln {uncached} app; ./app plain 0.3")
     stacks = export("--comms", "app")
     assert stacks.share_with("main", "plain") > 70, stacks
+    assert stacks.share(lambda stack: "[unknown]" in stack and "[truncated]" not in stack) < 2
 
 
 def test_container_with_its_own_debug_file(program, start, compile_program, namespaces):

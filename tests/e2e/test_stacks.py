@@ -106,6 +106,23 @@ def test_a_stack_beyond_any_dump_is_marked(shapes):
     assert stacks.share(lambda stack: stack[1:3] == ("[truncated]", "recurse")) >= 85, stacks
 
 
+@pytest.mark.parametrize("kind, shape, mode, cause", [
+    ("default", "buffer", "dwarf", "past the 64 KB"),
+    ("default", "unused-pages", "dwarf", "not in memory"),
+    ("default", "recursion", "dwarf,65528", "past the 64 KB"),
+    ("default", "recursion", "dwarf,4096", "dwarf,65528"),
+    ("default", "alternate-stack", "dwarf", "a stack of its own"),
+    ("frame-pointers", "recursion", "dwarf,65528", "perf_event_max_stack")])
+def test_advice_gives_the_true_cause(shapes, kind, shape, mode, cause):
+    result = ptop("export", "--call-graph", mode, "--", shapes(kind), shape, 0.2, 2000)
+    assert cause in next(line for line in result.stderr.split("\n") if "of stacks end" in line)
+
+
+@pytest.mark.skipif(not IS_X86, reason="elsewhere it is in the vDSO")
+def test_the_signal_trampoline_has_its_name(shapes):
+    assert_whole(live(shapes("static"), "signal", 0.2), ("__restore_rt", "handler"))
+
+
 def test_earlier_stacks_complete_one_beyond_the_dump(shapes):
     stacks = recorded_by_perf(shapes(), "staircase", 0.6, 24)
     assert_whole(stacks, ("main", "repeat", "staircase", "descend"), at_least=55)

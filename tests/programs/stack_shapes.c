@@ -140,6 +140,22 @@ FRAME static void recurse(int levels)
     padding[1] = padding[0];
 }
 
+FRAME static void with_buffer(void)
+{
+    volatile char buffer[2 << 20];
+    buffer[0] = 1;
+    plain();
+    buffer[1] = buffer[0];
+}
+
+FRAME static void with_unused_pages(void)
+{
+    volatile char buffer[48 << 10];
+    buffer[0] = 1;
+    plain();
+    buffer[1] = buffer[0];
+}
+
 /* 1 KB a level, with work at each, so that every part of the stack is seen by some sample. */
 FRAME static void descend(int levels)
 {
@@ -186,6 +202,10 @@ int main(int count, char **words)
 #endif
     else if (!strcmp(shape, "recursion"))
         recurse(depth);
+    else if (!strcmp(shape, "buffer"))
+        with_buffer();
+    else if (!strcmp(shape, "unused-pages"))
+        with_unused_pages();
     else if (!strcmp(shape, "staircase"))
         repeat(staircase);
     else if (!strcmp(shape, "thread") && !pthread_create(&thread, NULL, in_thread, NULL))

@@ -86,7 +86,9 @@ bool frames_begin_walk_at(struct frames *frames, uint64_t address, struct walk *
 
 struct frame frames_add_current(struct frames *frames, const struct walk *walk)
 {
-    struct frame frame = {walk_offset(walk), walk->region.id, walk->is_return};
+    /* A handler returns to the first byte of its trampoline, which no call precedes. */
+    bool follows_call = walk->is_return && walk->rule->kind != RULE_SIGNAL;
+    struct frame frame = {walk_offset(walk), walk->region.id, follows_call};
     if (walk->region.kind == REGION_GENERATED) {
         struct runtime_query query = query_of_walk(frames, walk);
         runtime_set_name_frame(frames->runtimes, frames->process, &query, &frame);

@@ -1,13 +1,15 @@
 #include "core/stacks/user_dump.h"
 
 #include "base/alloc.h"
+#include "base/cursor.h"
 #include "unwind/second_opinion.h"
 
 enum {
     SMALLEST_DWARF_DUMP = 1024, /* a smaller one only mends the start of a frame-pointer chain */
     LARGEST_DUMP = 65528,
-    OTHER_STACK_DISTANCE =
-        1 << 20, /* an address this far up, or any way down, is on another stack */
+    NEARLY_LARGEST_DUMP = 60 << 10, /* the rest of a record takes its room from the dump */
+    OTHER_STACK_DISTANCE = 1 << 20, /* this far up, or any way down, is on another stack */
+    LARGEST_SIGNAL_FRAME = 16 << 10,
 
     /* A retry costs as much as a hundred samples, so only one sample in so many gets one. */
     RETRY_COST = 512,
@@ -64,6 +66,19 @@ static struct walked_stack walked_stack(const struct attempt *attempt, enum step
                                  last_step == STEP_OUTERMOST, last_step == STEP_OUTSIDE_DUMP};
 }
 
+static bool has_changed_stacks(const struct attempt *attempt)
+{
+    const struct walk *walk = &attempt->walk;
+    uint64_t sp_distance = walk->registers.values[walk->machine->sp] - walk->stack.start;
+    bool was_interrupted = !walk->is_return && attempt->unwinder->walked.count > 1;
+    if (was_interrupted && sp_distance > attempt->dump->sample->stack_size + LARGEST_SIGNAL_FRAME)
+        return true;
+    /* A frame of a fixed size stays on its stack, however large it is. */
+    bool has_fixed_size = walk->rule->cfa.base == walk->machine->sp;
+    return (has_fixed_size ? sp_distance : walk->unreadable - walk->stack.start) >
+           OTHER_STACK_DISTANCE;
+}
+
 static enum stack_end why_outside_dump(const struct attempt *attempt)
 {
     const struct sample_record *sample = attempt->dump->sample;
@@ -73,11 +88,13 @@ static enum stack_end why_outside_dump(const struct attempt *attempt)
         return STACK_NO_FRAME_POINTER;
     if (attempt->walk.rule->kind == RULE_FRAME_POINTER && !attempt->dump->was_too_small)
         return STACK_NO_UNWIND_INFO;
-    if (attempt->walk.unreadable - attempt->walk.stack.start > OTHER_STACK_DISTANCE)
+    if (has_changed_stacks(attempt))
         return STACK_OTHER_STACK;
+    if (sample->stack_size >= NEARLY_LARGEST_DUMP ||
+        attempt->walk.unreadable - attempt->walk.stack.start >= LARGEST_DUMP)
+        return STACK_BEYOND_ANY_DUMP;
     /* The kernel stops copying at a page that is not in memory, and no larger dump helps. */
-    return sample->stack_size < sample->stack_requested ? STACK_NO_USER_STATE
-                                                        : STACK_DUMP_TOO_SMALL;
+    return sample->stack_size < sample->stack_requested ? STACK_ABSENT_PAGE : STACK_DUMP_TOO_SMALL;
 }
 
 static bool join_earlier_stacks(struct attempt *attempt, size_t walked_count)
@@ -105,7 +122,18 @@ static enum stack_end continue_outside_dump(struct attempt *attempt)
         if (!attempt->is_dwarf || !stack_end_is_truncated(chain_end))
             return chain_end;
     }
+    /* With frame pointers, only the length of the kernel's chain stands in the way. */
+    if (end == STACK_BEYOND_ANY_DUMP && dump->chain->hit_limit && walk->rule->has_frame_record)
+        end = STACK_TOO_DEEP;
     return join_earlier_stacks(attempt, walked_count) ? STACK_WHOLE : end;
+}
+
+static bool lies_in_code(const struct user_chain *chain, const struct process *process)
+{
+    for (size_t i = 0; i < chain->count; i++)
+        if (!process || !process_find(process, load_u64(chain->addresses, i)))
+            return false;
+    return true;
 }
 
 /* Without the code nothing can be checked, so the kernel's chain stands as it was recorded. */
@@ -113,6 +141,10 @@ static enum stack_end continue_unchecked(struct attempt *attempt, enum stack_end
 {
     const struct user_chain *chain = attempt->dump->chain;
     if (chain->count <= 1 || (attempt->is_dwarf && attempt->unwinder->walked.count > 1))
+        return otherwise;
+    /* Nobody asked for frame pointers, and this code plainly keeps none. */
+    if (attempt->is_dwarf && otherwise == STACK_NO_BINARY &&
+        !lies_in_code(chain, attempt->frames->process))
         return otherwise;
     attempt->frames->list.count = attempt->first_user;
     return user_chain_add(chain, attempt->frames);
@@ -144,6 +176,7 @@ static bool retry(struct attempt *attempt)
 
 static enum stack_end finish(struct attempt *attempt, enum step last_step)
 {
+    bool has_tables = attempt->walk.rule->kind == RULE_EXACT;
     switch (last_step) {
     case STEP_TAKEN:
         return STACK_TOO_DEEP;
@@ -160,7 +193,8 @@ static enum stack_end finish(struct attempt *attempt, enum step last_step)
             return STACK_NO_FRAME_POINTER;
         if (attempt->walk.region.kind == REGION_BINARY && retry(attempt))
             return STACK_WHOLE;
-        return last_step == STEP_BAD_ADDRESS ? STACK_BAD_ADDRESS : STACK_NO_UNWIND_INFO;
+        return last_step == STEP_BAD_ADDRESS || has_tables ? STACK_BAD_ADDRESS
+                                                           : STACK_NO_UNWIND_INFO;
     }
 }
 
