@@ -235,6 +235,11 @@ static char *explain_stack_end(const struct profile *profile, const struct modul
         return xasprintf("end in %s, the kernel's own code for a probe: they are whole again once "
                          "the probe is gone",
                          name);
+    if (module->kind == MODULE_SYNTHETIC && end == STACK_NO_UNWIND_INFO)
+        return xasprintf("end in %s, in generated code whose caller cannot be told: it keeps no "
+                         "frame pointer, was replaced before it was read, or is in a virtual "
+                         "thread whose callers are on the heap",
+                         name);
     switch (end) {
     case STACK_DUMP_TOO_SMALL:
         return xasprintf("end in %s, past the part of the stack that was copied: %s", name,
