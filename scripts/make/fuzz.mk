@@ -3,6 +3,7 @@
 FUZZ_SECONDS ?= 60
 FUZZ ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(sort $(wildcard tests/fuzz/fuzz_*.c)))
 FUZZ_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/fuzz/*.c))
+FUZZ_SUPPORT := $(filter-out $(BUILD)/tests/fuzz/fuzz_%,$(FUZZ_OBJECTS))
 FUZZ_PROGRAMS = $(FUZZ:%=$(BUILD)/fuzz/fuzz_%)
 
 .PHONY: fuzz
@@ -19,7 +20,7 @@ $(FUZZ_OBJECTS): $(BUILD)/%.o: %.c $(BUILD)/flags
 	@$(COMPILE) -Itests/unit -c -o $@ $<
 
 # Whole objects, because the table of commands refers to them weakly.
-$(BUILD)/fuzz_%: $(BUILD)/tests/fuzz/fuzz_%.o $(BUILD)/tests/fuzz/fuzz.o \
+$(BUILD)/fuzz_%: $(BUILD)/tests/fuzz/fuzz_%.o $(FUZZ_SUPPORT) \
 		$(filter-out $(MAIN_OBJECT),$(OBJECTS)) $(BUILD)/libsupport.a
 	@echo "  link $@"
 	@$(LINK) -fsanitize=fuzzer $(FUZZ_LDFLAGS) -o $@ $^ $(LIBRARIES) -lcmocka

@@ -11,6 +11,8 @@ from harness.texts import SAMPLE
 
 PUBLIC_SEED_SIZE = 12000
 ROUND_RECORD = 68
+JIT_NAMES = [b"JS:*walk /app/a.js:12:3", b"LazyCompile:~ node:fs:1", b"Builtin:Call",
+             b"py::Tree.walk:/app/a.py", b"Ljava/util/Map;::get", b"int a.B.c(int, long[])"]
 TRACE_FORMAT = """name: seed
 ID: 7
 format:
@@ -92,6 +94,24 @@ def script_text():
     yield SAMPLE[:400].encode("utf-16")
     yield ptop("script", "--header", "-i", ROOT / "tests/data/version-1.data").stdout.encode()
     yield from public("*.script", 2000)
+
+
+def perf_map():
+    yield b"".join(b"%x 30 %s\n" % (0x1000 + 32 * i, name) for i, name in enumerate(JIT_NAMES))
+
+
+def jitdump():
+    """For each name: its lines, its code, and a move."""
+    def record(kind, time, body):
+        return struct.pack("<IIQ", kind, 16 + len(body), time) + body
+    dump = struct.pack("<6I2Q", 0x4a695444, 1, 40, 62, 0, 1, 1, 0)
+    for time, name in enumerate(JIT_NAMES, 1):
+        start = 0x1000 + 8 * time
+        dump += record(2, time, struct.pack("<3Q2I", start, 1, start, 7, 0) + b"a.js\0")
+        dump += record(0, time, struct.pack("<2I4Q", 1, 1, start, start, 16, time)
+                       + name + bytes(17))
+        dump += record(1, time, struct.pack("<2I5Q", 1, 1, start, start, start + 20, 16, time))
+    yield dump
 
 
 def cfi_expression():

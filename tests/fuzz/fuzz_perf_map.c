@@ -1,0 +1,9 @@
+/* A perf map, and the names in it. */
+#include "core/runtimes/jit/perf_map.h"
+#include "jit_replay.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    jit_replay(&perf_map_format, cursor_over(data, size), NULL);
+    return 0;
+}
