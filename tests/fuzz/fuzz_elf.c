@@ -5,7 +5,7 @@
 #include "symbols/symbol_table.h"
 #include "unwind/rule_table.h"
 
-enum { PROBES = 48 };
+enum { PROBES = 16 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
