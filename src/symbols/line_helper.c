@@ -24,30 +24,31 @@ static const struct {
     {"addr2line"},
 };
 
+struct attempt {
+    struct child child;
+    bool was_started, has_answered;
+};
+
 struct line_helper {
     char *path;
     const atomic_bool *cancel;
-    size_t next_program;
-    bool has_answered;
-    struct child child;
+    struct attempt attempts[ARRAY_COUNT(programs)];
     struct string_pool strings;
     VEC(struct source_frame) frames;
 };
 
-static bool start_next(struct line_helper *helper)
+/* Each program is started once at most. */
+static bool is_running(struct line_helper *helper, size_t program)
 {
-    child_stop(&helper->child);
-    while (helper->next_program < ARRAY_COUNT(programs) && !(helper->cancel && *helper->cancel)) {
-        const char *const *flags = programs[helper->next_program].flags;
-        const char *name = programs[helper->next_program++].name;
-        const char *arguments[] = {name,         "-a",     "-f",     "-i", "-e",
-                                   helper->path, flags[0], flags[1], NULL};
-        if (child_start(&helper->child, arguments, -1, NULL)) {
-            helper->child.cancel = helper->cancel;
-            return true;
-        }
-    }
-    return false;
+    struct attempt *attempt = &helper->attempts[program];
+    const char *const *flags = programs[program].flags;
+    const char *arguments[] = {programs[program].name, "-a",     "-f",     "-i", "-e",
+                               helper->path,           flags[0], flags[1], NULL};
+    if (!attempt->was_started && !(helper->cancel && *helper->cancel) &&
+        child_start(&attempt->child, arguments, -1, NULL))
+        attempt->child.cancel = helper->cancel;
+    attempt->was_started = true;
+    return attempt->child.pid != 0;
 }
 
 struct line_helper *line_helper_new(const char *path)
@@ -66,7 +67,8 @@ void line_helper_free(struct line_helper *helper)
 {
     if (!helper)
         return;
-    child_stop(&helper->child);
+    for (size_t program = 0; program < ARRAY_COUNT(programs); program++)
+        child_stop(&helper->attempts[program].child);
     string_pool_free(&helper->strings);
     vec_free(&helper->frames);
     free(helper->path);
@@ -83,11 +85,11 @@ static const char *known_text(struct line_helper *helper, const char *text)
     return *text && !text_equals(text, "??") ? string_pool_intern(&helper->strings, text) : NULL;
 }
 
-static bool read_frame(struct line_helper *helper, const char *name, uint64_t deadline,
-                       struct source_frame *frame)
+static bool read_frame(struct line_helper *helper, struct child *child, const char *name,
+                       uint64_t deadline, struct source_frame *frame)
 {
     frame->function = known_text(helper, name);
-    char *place = child_read_line(&helper->child, deadline);
+    char *place = child_read_line(child, deadline);
     char *colon = place ? strrchr(place, ':') : NULL;
     if (!colon)
         return false;
@@ -97,9 +99,8 @@ static bool read_frame(struct line_helper *helper, const char *name, uint64_t de
     return true;
 }
 
-static bool ask(struct line_helper *helper, uint64_t address)
+static bool ask(struct line_helper *helper, struct child *child, uint64_t address)
 {
-    struct child *child = &helper->child;
     uint64_t deadline = clock_now() + TIME_LIMIT;
     char question[48];
     snprintf(question, sizeof question, "0x%" PRIx64 "\n0x%x\n", address, END_MARK);
@@ -112,29 +113,37 @@ static bool ask(struct line_helper *helper, uint64_t address)
         line = child_read_line(child, deadline);
     while (line && (line = child_read_line(child, deadline)) && !is_address(line, END_MARK)) {
         struct source_frame frame;
-        if (!read_frame(helper, line, deadline, &frame) || helper->frames.count == FRAME_LIMIT)
+        if (!read_frame(helper, child, line, deadline, &frame) ||
+            helper->frames.count == FRAME_LIMIT)
             return false;
         vec_push(&helper->frames, frame);
     }
     return line != NULL;
 }
 
+/* Until a program has given a line, its "??" may mean that it cannot read the file either. */
 size_t line_helper_lookup(struct line_helper *helper, uint64_t address,
                           const struct source_frame **frames)
 {
-    if (address == END_MARK || (!helper->child.pid && !start_next(helper)))
-        return 0;
-    while (!ask(helper, address))
-        if (!start_next(helper))
-            return 0;
-    *frames = helper->frames.items;
-    if (!helper->frames.count || (helper->frames.count == 1 && !(*frames)->file))
-        return 0;
-    helper->has_answered |= (*frames)->function && (*frames)->line;
-    return helper->frames.count;
+    for (size_t program = 0; program < ARRAY_COUNT(programs) && address != END_MARK; program++) {
+        struct attempt *attempt = &helper->attempts[program];
+        if (!is_running(helper, program) || !ask(helper, &attempt->child, address)) {
+            child_stop(&attempt->child);
+            continue;
+        }
+        *frames = helper->frames.items;
+        bool is_known = helper->frames.count > 1 || (helper->frames.count && (*frames)->line);
+        attempt->has_answered |= is_known;
+        if (attempt->has_answered)
+            return is_known ? helper->frames.count : 0;
+    }
+    return 0;
 }
 
 bool line_helper_is_working(const struct line_helper *helper)
 {
-    return helper->child.pid && helper->has_answered;
+    for (size_t program = 0; program < ARRAY_COUNT(programs); program++)
+        if (helper->attempts[program].child.pid && helper->attempts[program].has_answered)
+            return true;
+    return false;
 }

@@ -1,6 +1,7 @@
 /*
  * Source lines and inlined calls from a long-lived llvm-symbolizer or addr2line, for debug info
- * that libdw cannot read. One that hangs or dies gives way to the next. Not thread-safe.
+ * that libdw cannot read. One that hangs, dies or knows nothing gives way to the next. Not
+ * thread-safe.
  */
 #pragma once
 
@@ -21,5 +22,5 @@ void line_helper_set_cancel(struct line_helper *helper, const atomic_bool *cance
 size_t line_helper_lookup(struct line_helper *helper, uint64_t address,
                           const struct source_frame **frames);
 
-/* Whether a program is running, and has known the function and the line of some address. */
+/* Whether a program is running, and has known the line of some address. */
 bool line_helper_is_working(const struct line_helper *helper);

@@ -154,6 +154,14 @@ def test_a_dead_helper_is_reported(packaged):
     assert len(Path("started").read_text().split()) == 2
 
 
+def test_a_helper_that_knows_nothing_gives_way(packaged):
+    real = shutil.which("llvm-symbolizer")
+    path = fake_tools('case $0 in *addr2line) exec ' + real + ' --output-style=GNU "$@";; esac\n'
+                      'while read -r address; do printf "%s\\n??\\n??:0\\n" "$address"; done',
+                      "llvm-symbolizer", "addr2line")
+    assert ["scramble", "hot_loop"] in packaged.chains(env=path)
+
+
 def test_a_hung_helper_stalls_nothing(packaged):
     packaged.chains(env=fake_tools("exit 1", "llvm-symbolizer"))
     skip_if_libdw_reads_packages()
