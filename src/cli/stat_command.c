@@ -99,8 +99,8 @@ static bool add_default_events(struct stat_settings *settings, struct error *err
     static const char *const stalls[] = {"stalled-cycles-frontend", "stalled-cycles-backend"};
     static const char *const details[] = {
         "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
-        "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,"
-        "iTLB-load-misses",
+        ("L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,"
+         "iTLB-load-misses"),
         "L1-dcache-prefetches,L1-dcache-prefetch-misses",
     };
     const struct target_request *target = &settings->target;
