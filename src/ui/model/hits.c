@@ -217,8 +217,9 @@ void breakdown_update(struct breakdown *breakdown, const struct hits *hits, even
 {
     if (breakdown->generation != hits->generation || breakdown->event != event ||
         breakdown->field != field) {
-        breakdown_free(breakdown);
+        struct breakdown old = *breakdown;
         *breakdown = (struct breakdown){event, field, hits->generation};
+        breakdown_free(&old);
     }
     size_t first = breakdown->counted - MIN(breakdown->counted, hits->dropped);
     if (first == hits->positions.count)

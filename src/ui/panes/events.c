@@ -106,9 +106,9 @@ static void draw_rate(const struct events *events, const struct event_row *row, 
     double seconds = (double)(profile->last_time - profile->first_time) / NS_PER_SECOND;
     uint64_t count = event_is_traced(event) ? event->total.weight : event->total.samples;
     if (row->active)
-        pen_right(pen, ROLE_STRONG, "%s/s", format_count(row->active->hits_per_second).text);
+        pen_right(pen, ROLE_STRONG, "%s", format_rate(row->active->hits_per_second).text);
     else if (!events->model.menu && seconds > 0)
-        pen_right(pen, ROLE_TEXT, "%s/s", format_count((double)count / seconds).text);
+        pen_right(pen, ROLE_TEXT, "%s", format_rate((double)count / seconds).text);
     else
         pen_right(pen, ROLE_MUTED, "-");
 }

@@ -20,7 +20,7 @@ void event_detail_choose(struct event_detail *detail, struct event_menu *menu,
 
 /* These cut their room off the area. The second says why there are no tracepoints. */
 void event_detail_draw(const struct event_detail *detail, const struct palette *palette,
-                       const struct event_row *row, struct rect *area);
+                       const struct event_row *row, struct rect *whole);
 void event_detail_draw_gap(const struct event_menu *menu, const struct palette *palette,
                            struct rect *area);
 

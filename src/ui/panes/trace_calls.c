@@ -115,7 +115,7 @@ static void draw_counts(struct pen pen, const struct call_reading *reading)
     pen_text(&pen, ROLE_MUTED, " calls ");
     pen_printf(&pen, ROLE_STRONG, "%" PRIu64, reading->calls);
     pen_printf(&pen, ROLE_MUTED, " in %s  ", format_duration(reading->elapsed_ns).text);
-    pen_printf(&pen, ROLE_STRONG, "%s/s", format_count((double)reading->calls / seconds).text);
+    pen_printf(&pen, ROLE_STRONG, "%s", format_rate((double)reading->calls / seconds).text);
     if (reading->scope > 0)
         pen_printf(&pen, ROLE_MUTED, "  in process %d", reading->scope);
     else if (reading->scope)

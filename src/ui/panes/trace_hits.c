@@ -51,7 +51,7 @@ static event_id choose_event(const struct hit_list *list)
     const struct profile_event *in_view = browser_event(list->app->browser);
     struct hit hit;
     bool has_hit = get_selected(list, &hit);
-    if (has_hit && list->table.list.has_key)
+    if (has_hit && (list->table.list.has_key || !browser_is_running(list->app->browser)))
         return hit.bucket->event;
     if (in_view && event_is_traced(in_view) && in_view->total.samples)
         return view_options(list->app->browser->view)->event;
@@ -93,6 +93,13 @@ void hit_list_rebuild(struct hit_list *list, struct app *app)
     break_down(list);
 }
 
+/* Without the subsystem or the file. A modifier such as ":u" is no name. */
+static const char *short_name(const char *event)
+{
+    const char *colon = strrchr(event, ':');
+    return colon && strlen(colon) > 3 ? colon + 1 : event;
+}
+
 static void draw_hit_cell(void *context, size_t row, size_t column, struct pen *pen)
 {
     const struct hit_list *list = context;
@@ -115,8 +122,8 @@ static void draw_hit_cell(void *context, size_t row, size_t column, struct pen *
     } else if (column == CPU && hit.sample->cpu >= 0) {
         pen_right(pen, ROLE_MUTED, "%d", hit.sample->cpu);
     } else if (column == EVENT) {
-        const char *colon = fit_width(event) > pen_room(pen) ? strrchr(event, ':') : NULL;
-        pen_name(pen, ROLE_KERNEL, colon && strlen(colon) > 3 ? colon + 1 : event, NULL);
+        pen_name(pen, ROLE_KERNEL, fit_width(event) > pen_room(pen) ? short_name(event) : event,
+                 NULL);
     } else if (column == FIELDS) {
         hit_print_fields(&hit, &fields);
         pen_text(pen, ROLE_TEXT, buffer_text(&fields));
@@ -139,12 +146,15 @@ static void draw_value_cell(void *context, size_t index, size_t column, struct p
         pen_name(pen, ROLE_TEXT, breakdown->values.strings.items[row->key], NULL);
 }
 
-static void draw_small_breakdown(struct hit_list *list, struct rect area)
+/* It names its event where that is not the selected hit's. */
+static void draw_small_breakdown(struct hit_list *list, const struct hit *hit, struct rect area)
 {
     const struct palette *palette = &list->app->palette;
     const struct breakdown *breakdown = &list->breakdown;
     char title[64];
-    snprintf(title, sizeof title, "%s hits by", format_count((double)breakdown->total).text);
+    const char *event = list->hits.profile->events.items[list->event].name;
+    snprintf(title, sizeof title, "%s %.24s by", format_count((double)breakdown->total).text,
+             hit->bucket->event == list->event ? "hits" : short_name(event));
     draw_rule(pen_at(palette, rect_take_top(&area, 1), 0), title,
               hits_field_name(&list->hits, list->event, list->field));
     table_lay_out(&list->values, area);
@@ -270,7 +280,7 @@ void hit_list_draw(struct hit_list *list, struct rect area)
     if (area.height >= 12 && get_selected(list, &hit)) {
         struct rect panels = rect_take_bottom(&area, MIN(14, area.height * 2 / 5));
         draw_stack(list, &hit, rect_take_right(&panels, panels.width / 2));
-        draw_small_breakdown(list, panels);
+        draw_small_breakdown(list, &hit, panels);
         if (area.height >= 10)
             draw_whole_hit(list, &hit, rect_take_bottom(&area, area.width >= 160 ? 2 : 3));
     }

@@ -21,6 +21,16 @@ struct short_text format_count(double count)
     return out;
 }
 
+struct short_text format_rate(double per_second)
+{
+    struct short_text out;
+    if (per_second > 0 && per_second < 1)
+        snprintf(out.text, sizeof out.text, "%.2g/s", per_second);
+    else
+        snprintf(out.text, sizeof out.text, "%.16s/s", format_count(per_second).text);
+    return out;
+}
+
 struct short_text format_duration(uint64_t nanoseconds)
 {
     static const char *const units[] = {"ns", "us", "ms", "s"};

@@ -9,6 +9,7 @@ struct short_text {
 };
 
 struct short_text format_count(double count);            /* 950, 12.3k, 4.1M */
+struct short_text format_rate(double per_second);        /* 0.28/s, 12.3k/s */
 struct short_text format_duration(uint64_t nanoseconds); /* 250 us, 1.25 s */
 struct short_text format_clock(uint64_t nanoseconds);    /* 00:42, 1:02:03 */
 
