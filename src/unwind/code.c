@@ -2,7 +2,7 @@
 
 #include "base/number.h"
 
-enum { CALL_SIZE_LIMIT = 8, ENTRY_SIZE_LIMIT = 256, PROLOGUE_REACH = 4096 };
+enum { CALL_SIZE_LIMIT = 8, ENTRY_SIZE_LIMIT = 256, PROLOGUE_REACH = 16384 };
 
 static size_t code_read(const struct code *code, uint64_t address, void *bytes, size_t size)
 {

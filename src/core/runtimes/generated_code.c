@@ -72,7 +72,8 @@ static struct location_names intern_names(struct generated_code *code, const str
 
 static bool are_same(struct location_names a, struct location_names b)
 {
-    return a.count == b.count && memcmp(a.frames, b.frames, a.count * sizeof *a.frames) == 0;
+    return a.count && a.count == b.count &&
+           memcmp(a.frames, b.frames, a.count * sizeof *a.frames) == 0;
 }
 
 static location_id find_named(const struct generated_code *code, uint64_t hash,

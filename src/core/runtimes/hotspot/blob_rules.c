@@ -169,6 +169,23 @@ static void find_adapter_rule(const struct jvm *jvm, const struct blob *blob, ui
         scan_x86_adapter(jvm, blob, address, rule);
 }
 
+/* The stubs that unwind for an exception pop their return address, and jump to a handler instead.
+ */
+static bool scan_to_handler(const struct code *code, uint64_t address, struct rule *rule)
+{
+    struct search search;
+    for (search_begin(&search, code, address); search_next(&search);) {
+        struct path *path = &search.path;
+        if (search.instruction.kind == INSTRUCTION_JUMP_INDIRECT && !path->is_lost &&
+            path->sp.base != NO_REGISTER && path->sp.offset > 0) {
+            path->sp.offset -= JVM_WORD;
+            code_scan_rule_at_exit(path, code->machine, rule);
+            return true;
+        }
+    }
+    return false;
+}
+
 static void find_stub_rule(const struct jvm *jvm, const struct blob *blob, uint64_t address,
                            bool is_return, struct rule *rule)
 {
@@ -178,7 +195,9 @@ static void find_stub_rule(const struct jvm *jvm, const struct blob *blob, uint6
     else if (is_return && !code_follows_call(&code, address))
         /* A virtual thread returns to a barrier for the frames that it has left on the heap. */
         rule->is_impossible = !strstr(blob->name, "continuation");
-    else if (!code_scan_rule(&code, address, is_return, rule) && !is_return)
+    else if (!code_scan_rule(&code, address, is_return, rule) &&
+             (machine_has_link(jvm->machine) || !scan_to_handler(&code, address, rule)) &&
+             !is_return)
         use_no_frame(jvm->machine, rule);
 }
 
