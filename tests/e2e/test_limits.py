@@ -13,6 +13,7 @@ from harness.texts import SAMPLE, write
 
 NAME_LIMIT = 256 << 10
 DEPTH_LIMIT = 8192
+LARGEST = (1 << 64) - 1
 OUTPUTS = [["report", "--header"], ["report", "-D"], ["script", "--header"], ["export"],
            *(["export", "--format", name] for name in ("svg", "html", "json", "speedscope"))]
 
@@ -101,6 +102,19 @@ def test_the_browser_takes_the_deepest_stack_and_the_longest_name():
             screen.press(*["Tab", "End", "Right"] * 8, "q")
             assert screen.exit_status() == 0
             assert screen.property("pane_title") != "x"
+
+
+@pytest.mark.parametrize("times, period", [((1, LARGEST), 1), ((LARGEST - 1, LARGEST), 0),
+                                           ((1 << 63, 0, 5), LARGEST // 3)])
+def test_the_browser_takes_any_times_and_periods(times, period):
+    samples = (streams.sample(period, 2, time) for time in times)
+    path = write("a", streams.stream(streams.named_stacks(b"f", 2), *samples))
+    with ptop_screen(path) as screen:
+        screen.wait_for(r"\d samples")
+        for _ in range(8):
+            screen.press("Tab", "End", "+", "Space", "Left", "Space", "Home", "-", "Right")
+        screen.press("q")
+        assert screen.exit_status() == 0
 
 
 def test_endless_blank_lines_are_looked_at_once():

@@ -21,8 +21,8 @@ def stream(*records):
     return b"PERFILE2" + struct.pack("<Q", 16) + event(1) + b"".join(records)
 
 
-def sample(period=1, stack=0):
-    return record(9, struct.pack("<QQIIQIIQ", 1, ADDRESS, 1, 1, 1, 0, stack << 4, period))
+def sample(period=1, stack=0, time=1):
+    return record(9, struct.pack("<QQIIQIIQ", 1, ADDRESS, 1, 1, time, 0, stack << 4, period))
 
 
 def mapping(path):
