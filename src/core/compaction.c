@@ -3,8 +3,11 @@
 #include "base/alloc.h"
 #include "base/number.h"
 
-/* A thread and its process's maps take about as much memory as this many stack nodes. */
-enum { THREAD_COST = 8 };
+/* Sizes are in stack nodes, each with its share of a view. */
+enum { THREAD_COST = 8, MAPPINGS_PER_NODE = 2, NODES_PER_POOL = 256 };
+
+/* Of tracepoint data and stack dumps that wait to be written. */
+enum { BACKLOG_BYTES_LIMIT = 96 << 20 };
 
 struct compaction {
     struct profile *profile;
@@ -30,10 +33,34 @@ struct compaction {
     bucket_id *new_buckets;
 };
 
+static size_t size_of_process(const struct process *process)
+{
+    return (process->history.count + process->current.count) / MAPPINGS_PER_NODE;
+}
+
 static size_t size_of(const struct profile *profile)
 {
     size_t threads = profile->threads.count - profile->spare_threads.count;
-    return profile->stacks.nodes.count + profile->buckets.count + threads * THREAD_COST;
+    size_t size = profile->stacks.nodes.count + profile->buckets.count + threads * THREAD_COST;
+    vec_for_each (process, &profile->processes)
+        size += size_of_process(*process);
+    return size;
+}
+
+/* What cannot be merged, such as live threads, must not set a compaction off again at once. */
+static size_t size_to_compact_at(const struct profile *profile)
+{
+    size_t limit = profile->options.stack_limit;
+    return MAX(limit, profile->size_after_compaction + limit / 4);
+}
+
+bool profile_is_full(const struct profile *profile)
+{
+    const struct sample_log *log = &profile->log;
+    size_t limit = profile->options.stack_limit;
+    uint64_t backlog = log->end - (log->limit ? log->published : log->begin);
+    return limit && (backlog > limit || log->detail_bytes > BACKLOG_BYTES_LIMIT ||
+                     size_of(profile) > size_to_compact_at(profile) + limit / 4);
 }
 
 static void weigh_nodes(struct compaction *compaction)
@@ -47,19 +74,32 @@ static void weigh_nodes(struct compaction *compaction)
     fates[compaction->old_truncated].samples = UINT64_MAX;
 }
 
-/* The newest samples stay exact, as far as an eighth of the budget goes. */
+/* The cost of keeping a thread apart, if it is not kept already. */
+static size_t protect_thread(struct compaction *compaction, thread_id id)
+{
+    if (compaction->is_recent_thread[id])
+        return 0;
+    compaction->is_recent_thread[id] = true;
+    const struct process *process = compaction->profile->threads.items[id].process;
+    return THREAD_COST + (process && process->has_exited ? size_of_process(process) : 0);
+}
+
+/*
+ * The newest samples stay exact, as far as an eighth of the budget goes. A log with no limit holds
+ * only samples that are yet to be written, and those all do.
+ */
 static void protect_recent_samples(struct compaction *compaction)
 {
     const struct sample_log *log = &compaction->profile->log;
     bool *is_counted = xcalloc(compaction->bucket_count, sizeof *is_counted);
     size_t cost = 0;
     for (uint64_t position = log->end; position-- > log->begin;) {
-        if (position < log->published && cost >= compaction->limit / 8)
+        if (log->limit && position < log->published && cost >= compaction->limit / 8)
             break;
         bucket_id id = sample_log_at(log, position)->bucket;
         const struct bucket *bucket = &compaction->old_buckets[id];
-        cost += !is_counted[id] + (compaction->is_recent_thread[bucket->thread] ? 0 : THREAD_COST);
-        is_counted[id] = compaction->is_recent_thread[bucket->thread] = true;
+        cost += !is_counted[id] + protect_thread(compaction, bucket->thread);
+        is_counted[id] = true;
         for (stack_id node = bucket->stack; !compaction->fates[node].is_recent;
              node = compaction->old_nodes[node].caller, cost++)
             compaction->fates[node].is_recent = true;
@@ -89,9 +129,14 @@ static thread_id new_thread(struct compaction *compaction, thread_id id, bool po
     bool is_pool = thread->tid == -1 && !thread->process;
     if (is_pool || compaction->is_recent_thread[id] || !(thread->has_ended || pools_all))
         return id;
-    uint64_t *pooled = u64_map_insert(&compaction->pooled_threads, (uintptr_t)thread->name);
+    /* Some runtimes number their threads' names, so that no two are alike. */
+    const char *name = thread->name;
+    if (compaction->pooled_threads.count >= compaction->limit / NODES_PER_POOL &&
+        !u64_map_find(&compaction->pooled_threads, (uintptr_t)name))
+        name = profile_intern(profile, "[other threads]");
+    uint64_t *pooled = u64_map_insert(&compaction->pooled_threads, (uintptr_t)name);
     if (!*pooled)
-        *pooled = 1 + (uint64_t)profile_add_thread(profile, (struct thread){-1, -1, thread->name});
+        *pooled = 1 + (uint64_t)profile_add_thread(profile, (struct thread){-1, -1, name});
     return (thread_id)(*pooled - 1);
 }
 
@@ -212,8 +257,7 @@ static void renumber(struct compaction *compaction)
 bool profile_compact(struct profile *profile)
 {
     size_t limit = profile->options.stack_limit;
-    /* What cannot be merged, such as live threads, must not set it off again at once. */
-    if (!limit || size_of(profile) <= MAX(limit, profile->size_after_compaction + limit / 4))
+    if (!limit || size_of(profile) <= size_to_compact_at(profile))
         return false;
     struct stack_node *nodes = profile->stacks.nodes.items;
     struct bucket *buckets = profile->buckets.items;

@@ -15,3 +15,9 @@ enum { LIVE_STACK_LIMIT = 1 << 20 };
  * so call it from the thread that reads the profile, with the lock held.
  */
 bool profile_compact(struct profile *profile);
+
+/*
+ * Whether its reader has fallen so far behind, as when a terminal or a pipe takes no output, that
+ * more samples would break the budget. Hold the lock.
+ */
+bool profile_is_full(const struct profile *profile);

@@ -1,6 +1,10 @@
 #include "core/process.h"
 
+#include "base/number.h"
+
 #include <string.h>
+
+enum { RECENT_MAPPINGS = 1024 };
 
 /* The index of the first mapping that ends after the address. */
 static size_t first_ending_after(const struct process *process, uint64_t address)
@@ -72,6 +76,27 @@ void process_inherit(struct process *child, const struct process *parent, uint64
     }
 }
 
+static int compare_times(const void *a, const void *b)
+{
+    return COMPARE(((const struct mapping *)a)->time, ((const struct mapping *)b)->time);
+}
+
+void process_trim_history(struct process *process)
+{
+    size_t count = process->history.count;
+    if (count <= 2 * (RECENT_MAPPINGS + process->current.count))
+        return;
+    struct mapping *all = process->history.items, *recent = all + count - RECENT_MAPPINGS;
+    size_t old = 0;
+    vec_for_each (mapping, &process->current)
+        if (mapping->time <= recent->time)
+            all[old++] = *mapping;
+    qsort(all, old, sizeof *all, compare_times);
+    memmove(all + old, recent, RECENT_MAPPINGS * sizeof *all);
+    process->history.count = old + RECENT_MAPPINGS;
+    process->forgotten += count - process->history.count;
+}
+
 void process_free(struct process *process)
 {
     if (!process)
@@ -81,19 +106,27 @@ void process_free(struct process *process)
     free(process);
 }
 
+static bool leads_to(const struct mapping *mapping, struct frame frame)
+{
+    /* A return address may lie just past the end of its caller's mapping. */
+    return mapping->module->id == frame.module &&
+           frame.offset - mapping->file_offset < mapping->end - mapping->start + frame.is_return;
+}
+
 const struct mapping *process_mapping_of(const struct process *process, struct frame frame,
                                          uint64_t time)
 {
+    /* Most frames are in the oldest mappings, which a long history would reach last. */
+    if (process->history.count > 2 * process->current.count)
+        vec_for_each (mapping, &process->current)
+            if (mapping->time <= time && leads_to(mapping, frame))
+                return mapping;
     const struct mapping *found = NULL;
     for (size_t i = process->history.count; i--;) {
-        const struct mapping *mapping = &process->history.items[i];
-        /* A return address may lie just past the end of its caller's mapping. */
-        uint64_t distance = frame.offset - mapping->file_offset;
-        if (mapping->module->id != frame.module ||
-            distance >= mapping->end - mapping->start + frame.is_return)
+        if (!leads_to(&process->history.items[i], frame))
             continue;
-        found = mapping;
-        if (mapping->time <= time)
+        found = &process->history.items[i];
+        if (found->time <= time)
             break;
     }
     return found;

@@ -27,6 +27,7 @@ struct process {
     uint32_t live_threads;
     VEC(struct mapping) current; /* sorted and disjoint; released some time after the exit */
     VEC(struct mapping) history; /* every mapping, in order of time */
+    uint64_t forgotten;          /* how much shorter trimming has made the history */
 };
 
 /* One thread under one name: renaming it makes another, so samples keep the name they had. */
@@ -39,6 +40,9 @@ struct thread {
 
 void process_map(struct process *process, struct mapping mapping);
 void process_inherit(struct process *child, const struct process *parent, uint64_t time);
+
+/* Once the history is long, forgets the old mappings that others have replaced. */
+void process_trim_history(struct process *process);
 void process_free(struct process *process);
 
 /* NULL if nothing is mapped there now. The result lasts until the next process_map(). */

@@ -149,10 +149,13 @@ struct process *pipeline_process(struct pipeline *pipeline, pid_t pid)
 
 static void map_locked(struct pipeline *pipeline, const struct mmap_record *mmap, uint64_t time)
 {
-    if (mmap->is_kernel || mmap->pid == -1)
-        mapper_map_kernel(&pipeline->mapper, pipeline->kernel, mmap, time);
-    else if (mmap->is_executable)
-        mapper_map_user(&pipeline->mapper, process_of(pipeline, mmap->pid), mmap, time);
+    bool is_kernel = mmap->is_kernel || mmap->pid == -1;
+    if (!is_kernel && !mmap->is_executable)
+        return;
+    struct process *process = is_kernel ? pipeline->kernel : process_of(pipeline, mmap->pid);
+    (is_kernel ? mapper_map_kernel : mapper_map_user)(&pipeline->mapper, process, mmap, time);
+    if (pipeline->profile->options.stack_limit)
+        process_trim_history(process);
 }
 
 void pipeline_apply_mmap(struct pipeline *pipeline, const struct mmap_record *mmap, uint64_t time)

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/number.h"
 #include "base/worker.h"
+#include "core/compaction.h"
 #include "hw/sampling/label.h"
 #include "hw/sampling/sleeper.h"
 #include "hw/sampling/snapshot.h"
@@ -76,19 +77,26 @@ static bool saw_sample(void *context, const struct known_sample *sample)
 /* Gives the time up to which the rings have been read. */
 static uint64_t push_drained(struct sampler *sampler)
 {
+    struct profile *profile = pipeline_profile(sampler->pipeline);
+    profile_lock(profile);
+    bool is_full = profile_is_full(profile);
+    profile_unlock(profile);
     struct drained drained = drain_take(sampler->drain);
     for (struct chunk *chunk = drained.chunks, *next; chunk; chunk = next) {
         next = chunk->next;
         for (size_t offset = 0; offset < chunk->size;) {
             const void *record = chunk->bytes + offset;
             offset += record_header(record).size;
-            if (channel_set_accepts(&sampler->channels, record))
+            if (!channel_set_accepts(&sampler->channels, record))
+                continue;
+            if (is_full && record_header(record).type == PERF_RECORD_SAMPLE)
+                drained.dropped++;
+            else
                 pipeline_push(sampler->pipeline, chunk, record);
         }
         chunk_release(chunk);
     }
     if (drained.dropped) {
-        struct profile *profile = pipeline_profile(sampler->pipeline);
         profile_lock(profile);
         profile->counts.dropped += drained.dropped;
         profile_unlock(profile);

@@ -29,8 +29,15 @@ static void start_run(struct run *run)
         snprintf(name, sizeof name, "f%zu", i);
         location_id location = profile_location_of(run->profile, (struct function){name, "app"});
         run->frames[i] = run->profile->stacks.frames.items[location];
-        run->functions[i] = names_intern_function(&run->profile->names, (struct function){name, "app"});
+        run->functions[i] =
+            names_intern_function(&run->profile->names, (struct function){name, "app"});
     }
+}
+
+static void end_run(struct run *run)
+{
+    pipeline_free(run->pipeline);
+    profile_free(run->profile);
 }
 
 /* Every stack starts with f0;f1 and is otherwise random. Each exec replaces the one process. */
@@ -94,14 +101,88 @@ static void a_long_run_stays_within_its_budget_and_keeps_its_totals(void **state
     view_free(whole);
     view_free(recent);
     view_free(frozen);
-    pipeline_free(run.pipeline);
-    profile_free(profile);
+    end_run(&run);
+}
+
+static void threads_with_names_of_their_own_do_not_pile_up(void **state)
+{
+    struct run run;
+    start_run(&run);
+    for (uint64_t number = 0; number < 2 * LIMIT; number++) {
+        char name[16];
+        snprintf(name, sizeof name, "task-%d", (int)number);
+        pipeline_apply_comm(run.pipeline, &(struct comm_record){7, 8, false, name});
+        pipeline_add_known_sample(run.pipeline,
+                                  &(struct known_sample){0, 7, 8, 0, number + 1, 1, run.frames, 1});
+        profile_publish(run.profile, run.profile->log.end);
+        profile_compact(run.profile);
+    }
+    assert_in_range(run.profile->threads.count, 1, LIMIT / 4);
+    uint64_t samples = 0;
+    vec_for_each (bucket, &run.profile->buckets)
+        samples += bucket->total.samples;
+    assert_int_equal(samples, 2 * LIMIT);
+    end_run(&run);
+}
+
+static void map_page(struct run *run, pid_t pid, uint64_t page, const char *path, uint64_t time)
+{
+    struct mmap_record mmap = {
+        .pid = pid, .start = page << 12, .size = 4096, .is_executable = true, .path = path};
+    pipeline_apply_mmap(run->pipeline, &mmap, time);
+}
+
+static void the_mappings_of_ended_processes_count_toward_the_budget(void **state)
+{
+    struct run run;
+    start_run(&run);
+    for (uint64_t number = 0; number < 300; number++) {
+        add_sample(&run, number * SAMPLES_PER_PROCESS);
+        for (uint64_t page = 1; page <= 200; page++)
+            map_page(&run, 7, page, "/lib.so", number);
+        profile_compact(run.profile);
+    }
+    assert_in_range(run.profile->processes.count, 1, 2 * LIMIT / 200 + 5);
+    end_run(&run);
+}
+
+static void replaced_mappings_are_forgotten_and_standing_ones_are_not(void **state)
+{
+    struct run run;
+    start_run(&run);
+    map_page(&run, 7, 1, "/app", 1);
+    for (uint64_t time = 2; time < 20000; time++)
+        map_page(&run, 7, 9, time % 2 ? "/odd.so" : "/even.so", time);
+    const struct process *process = pipeline_process(run.pipeline, 7);
+    assert_in_range(process->history.count, 1000, 3000);
+    assert_string_equal(process->history.items[0].module->path, "/app");
+    struct frame frame = {5, process->history.items[0].module->id};
+    assert_int_equal(process_mapping_of(process, frame, 3)->start, 1 << 12);
+    frame.module = profile_module(run.profile, MODULE_FILE, "/even.so", NULL)->id;
+    assert_int_equal(process_mapping_of(process, frame, 19500)->time, 19500);
+    end_run(&run);
+}
+
+static void a_profile_that_nobody_compacts_becomes_full(void **state)
+{
+    struct run run;
+    start_run(&run);
+    for (uint64_t number = 0; number < LIMIT && !profile_is_full(run.profile); number++)
+        add_sample(&run, number);
+    assert_in_range(run.profile->stacks.nodes.count, LIMIT / 2, 2 * LIMIT);
+    assert_true(profile_compact(run.profile));
+    assert_false(profile_is_full(run.profile));
+    end_run(&run);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_long_run_stays_within_its_budget_and_keeps_its_totals),
+        cmocka_unit_test(threads_with_names_of_their_own_do_not_pile_up),
+        cmocka_unit_test(the_mappings_of_ended_processes_count_toward_the_budget),
+        cmocka_unit_test(replaced_mappings_are_forgotten_and_standing_ones_are_not),
+        cmocka_unit_test(a_profile_that_nobody_compacts_becomes_full),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -18,6 +18,7 @@
 /* What a reader believes about a pid by this point of the file. */
 struct described_process {
     const struct process *process;
+    uint64_t forgotten;   /* the process's, since trimming renumbers its history */
     size_t mapping_count; /* from the start of its history */
     bool has_reserved_range;
 };
@@ -209,8 +210,8 @@ static struct described_process *describe_process(struct sample_writer *writer,
     }
     if (!process || process->pid < 0) /* text input, or a thread that had left its process */
         return described;
-    if (described->process != process) {
-        *described = (struct described_process){process};
+    if (described->process != process || described->forgotten != process->forgotten) {
+        *described = (struct described_process){process, process->forgotten};
         write_comm(writer, process->pid, process->name, true);
         u64_map_remove(&writer->threads, pid);
     }
