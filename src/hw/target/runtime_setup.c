@@ -152,7 +152,8 @@ void runtime_setup_keep_up(struct runtime_setup *setup, struct notices *notices)
         notices_add(
             notices,
             runtime == RUNTIME_PYTHON
-                ? "set %s=%s, for function names (--no-runtime-setup leaves it alone)"
+                ? "set %s=%s, for function names; it slows calls and limits deep recursion "
+                  "(--no-runtime-setup leaves it alone)"
                 : "appended to %s, for function names: %s (--no-runtime-setup leaves it alone)",
             addition->variable, addition->words.data);
     }
