@@ -199,6 +199,14 @@ static int call_with_id(enum bpf_cmd command, uint32_t *id)
     return result;
 }
 
+bool bpf_has_new_programs(uint32_t *newest)
+{
+    uint32_t before = *newest;
+    for (uint32_t id = before; call_with_id(BPF_PROG_GET_NEXT_ID, &id) == 0;)
+        *newest = id;
+    return *newest != before;
+}
+
 static bool read_info(int fd, void *info, uint32_t size)
 {
     union bpf_attr attr;

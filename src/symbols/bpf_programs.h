@@ -27,6 +27,10 @@ bool bpf_is_program_name(const char *name);
 bool bpf_programs_fetch(struct bpf_programs *programs, uint64_t address, const char *name,
                         struct error *error);
 
+/* Whether a program with a higher id than *newest is loaded now. Moves *newest on to the highest.
+ */
+bool bpf_has_new_programs(uint32_t *newest);
+
 struct bpf_line {
     uint64_t address; /* where its code starts */
     uint32_t number;

@@ -226,12 +226,12 @@ def test_a_kernel_comes_from_the_vmlinux_with_its_build_id(compile_program, prog
 
 
 @pytest.mark.parametrize("recorder", [PTOP, "perf"])
-def test_a_bpf_program_is_named_and_annotated_after_it_is_gone(compile_program, recorder):
+def test_a_bpf_program_that_comes_late_and_goes_is_named_and_annotated(compile_program, recorder):
     spinner = compile_program("bpf_spinner.c")
     if not shutil.which(recorder) or run(spinner, 0.001, status=None).returncode:
         pytest.skip("this needs the recorder, and leave to load and run a BPF program")
-    run(recorder, "record", "-o", "perf.data", "-e", "cpu-clock", "--", spinner, 0.6,
-        env={**os.environ, "HOME": os.getcwd()})
+    run(recorder, "record", "-o", "perf.data", "-e", "cpu-clock", "--",
+        "sh", "-c", f"sleep 0.3; exec {spinner} 0.6", env={**os.environ, "HOME": os.getcwd()})
     text = annotate("perf.data", "--dsos", "[bpf]").stdout
     assert re.match(r"# bpf_prog_[0-9a-f]{16}_spinner in \[bpf\]", text)
     assert len(instructions(text)) > 400 and "(bad)" not in text

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/worker.h"
 #include "core/naming/machine.h"
+#include "symbols/bpf_programs.h"
 #include "symbols/kallsyms.h"
 
 #define CORE_OBJECT "[kernel]"
@@ -23,8 +24,9 @@ struct kernel_namer {
     uint64_t read_time;        /* 0 before the first attempt */
     struct kallsyms *kallsyms; /* NULL if there is a problem */
     char *problem;
-    uint64_t shift;    /* add to a sampled address for that of the symbols */
-    bool is_same_boot; /* modules and BPF programs lie where the symbols say */
+    uint32_t newest_bpf_program; /* as of the last look for new ones */
+    uint64_t shift;              /* add to a sampled address for that of the symbols */
+    bool is_same_boot;           /* modules and BPF programs lie where the symbols say */
 };
 
 struct kernel_namer *kernel_namer_new(const struct origin *origin, struct notices *notices,
@@ -177,10 +179,13 @@ static const struct kernel_symbol *find_symbol(struct kernel_namer *namer, uint6
     if (!namer->read_time)
         load(namer);
     const struct kernel_symbol *symbol = lookup(namer, address, object);
-    if (symbol || !namer->kallsyms || !namer->origin->is_live ||
-        clock_now() - namer->read_time < REREAD_INTERVAL)
+    if (!namer->kallsyms || !namer->origin->is_live ||
+        (symbol && !bpf_is_program_name(symbol->name)))
         return symbol;
-    /* A module may have been loaded since. */
+    /* A module may have been loaded since, or a BPF program, even where another one was. */
+    if (!bpf_has_new_programs(&namer->newest_bpf_program) &&
+        (symbol || clock_now() - namer->read_time < REREAD_INTERVAL))
+        return symbol;
     load(namer);
     return lookup(namer, address, object);
 }
