@@ -256,19 +256,22 @@ int target_wakeup(const struct target *target)
     return target->state->epoll;
 }
 
-static bool watch_has_ended(const struct target *target, struct watch *watch)
+static bool task_has_ended(const struct target *target, const struct watch *watch)
 {
     if (watch->has_ended)
         return true;
-    if (watch->pidfd >= 0) {
-        watch->has_ended = poll(&(struct pollfd){.fd = watch->pidfd, .events = POLLIN}, 1, 0) > 0;
-        if (watch->has_ended)
-            epoll_ctl(target->state->epoll, EPOLL_CTL_DEL, watch->pidfd, NULL);
-    } else if (target->kind == TARGET_THREADS) {
-        watch->has_ended = !procfs_thread_is_alive(watch->id);
-    } else {
-        watch->has_ended = !process_is_alive(watch->id);
-    }
+    if (watch->pidfd >= 0)
+        return poll(&(struct pollfd){.fd = watch->pidfd, .events = POLLIN}, 1, 0) > 0;
+    return !(target->kind == TARGET_THREADS ? procfs_thread_is_alive(watch->id)
+                                            : process_is_alive(watch->id));
+}
+
+/* Takes back the wakeup that the end caused, so only target_has_ended() may call it. */
+static bool take_end(const struct target *target, struct watch *watch)
+{
+    watch->has_ended = task_has_ended(target, watch);
+    if (watch->has_ended && watch->pidfd >= 0)
+        epoll_ctl(target->state->epoll, EPOLL_CTL_DEL, watch->pidfd, NULL);
     return watch->has_ended;
 }
 
@@ -286,18 +289,18 @@ bool target_has_ended(struct target *target)
         return false;
     size_t ended = 0;
     for (size_t i = 0; i < target->ids.count; i++)
-        ended += watch_has_ended(target, &state->watches.items[i]);
+        ended += take_end(target, &state->watches.items[i]);
     return ended == target->ids.count;
 }
 
-void target_tell_state(struct target *target, struct notices *notices)
+void target_tell_state(const struct target *target, struct notices *notices)
 {
     const char *noun = target->kind == TARGET_THREADS ? "thread" : "process";
     for (size_t i = 0; i < target->ids.count; i++) {
         pid_t id = target->ids.items[i];
         struct task_stat stat;
         if (target->kind != TARGET_COMMAND &&
-            watch_has_ended(target, &target->state->watches.items[i]))
+            task_has_ended(target, &target->state->watches.items[i]))
             notices_add(notices, "%s %d has exited", noun, id);
         else if (procfs_read_stat(id, id, &stat) && stat.state == 'T')
             notices_add(notices, "%s %d was found stopped: `kill -CONT %d` resumes it", noun, id,

@@ -76,7 +76,7 @@ int target_wakeup(const struct target *target);
 bool target_has_ended(struct target *target);
 
 /* Tells of each task that is stopped, and of each attached one that has exited. */
-void target_tell_state(struct target *target, struct notices *notices);
+void target_tell_state(const struct target *target, struct notices *notices);
 
 /* Once the command has ended: its status as a shell would give it. */
 bool target_exit_status(struct target *target, int *status);
