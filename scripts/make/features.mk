@@ -68,6 +68,6 @@ endif
 
 ifndef STATIC
 $(call optional_header,DEBUGINFOD,elfutils/debuginfod.h)
-$(call optional_header,LIBCAPSTONE,capstone/capstone.h)
+$(if $(NO_LIBCAPSTONE),,$(call enable,LIBCAPSTONE))
 $(if $(NO_LIBLLVM),,$(call enable,LIBLLVM))
 endif

@@ -1,23 +1,22 @@
-/* Each command is defined in the file of its name. */
+/* The commands, each defined beside the code that runs it. */
 #pragma once
 
 #include "cli/options.h"
 
-#define COMMAND extern __attribute__((weak)) const struct command
-COMMAND top_command;
-COMMAND record_command;
-COMMAND report_command;
-COMMAND export_command;
-COMMAND script_command;
-COMMAND annotate_command;
-COMMAND diff_command;
-COMMAND stat_command;
-COMMAND list_command;
-COMMAND trace_command;
-COMMAND funcinterval_command;
-COMMAND funclatency_command;
-COMMAND funccount_command;
-COMMAND check_command;
+extern const struct command top_command;
+extern const struct command record_command;
+extern const struct command report_command;
+extern const struct command export_command;
+extern const struct command script_command;
+extern const struct command annotate_command;
+extern const struct command diff_command;
+extern const struct command stat_command;
+extern const struct command list_command;
+extern const struct command trace_command;
+extern const struct command funcinterval_command;
+extern const struct command funclatency_command;
+extern const struct command funccount_command;
+extern const struct command check_command;
 
 /* Ends with NULL. */
 extern const struct command *const commands[];
