@@ -83,6 +83,11 @@ static void step_thread(long number)
     pthread_join(start(hit_under_name, number), NULL);
 }
 
+static void step_rename(long number)
+{
+    hit_under_name((void *)number);
+}
+
 static void map_code(void *address, long page)
 {
     static int fd;
@@ -175,8 +180,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*step)(long);
-    } modes[] = {{"hit", step_hit},   {"wander", step_wander}, {"thread", step_thread},
-                 {"fork", step_fork}, {"remap", step_remap},   {"crowd", step_crowd}};
+    } modes[] = {{"hit", step_hit},      {"wander", step_wander}, {"thread", step_thread},
+                 {"fork", step_fork},    {"remap", step_remap},   {"crowd", step_crowd},
+                 {"rename", step_rename}};
     words = argv;
     amount = argc > 2 ? atol(argv[2]) : 0;
     if (argc > 1 && strcmp(argv[1], "exec") == 0)
