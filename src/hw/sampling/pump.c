@@ -19,6 +19,7 @@
 enum {
     QUICK_INTERVAL_MS = 10,
     USUAL_INTERVAL_MS = 80,
+    SAMPLES_PER_ROOM_CHECK = 4096,
     OUTPUT_LIMIT = 1 << 20,
     OUTPUT_READ_SIZE = 64 << 10,
 };
@@ -54,6 +55,29 @@ static void saw_record(void *context, const void *record)
         wall_see_record(sampler->wall, record, &trailer);
 }
 
+static void count_dropped(struct sampler *sampler, uint64_t samples)
+{
+    struct profile *profile = pipeline_profile(sampler->pipeline);
+    profile_lock(profile);
+    profile->counts.dropped += samples;
+    profile_unlock(profile);
+    sampler->dropped += samples;
+}
+
+/* Counts the sample as dropped if the profile has no room for it. */
+static bool admit_sample(struct sampler *sampler)
+{
+    if (sampler->samples_in_batch++ % SAMPLES_PER_ROOM_CHECK == 0) {
+        struct profile *profile = pipeline_profile(sampler->pipeline);
+        profile_lock(profile);
+        sampler->is_full = profile_is_full(profile);
+        profile_unlock(profile);
+    }
+    if (sampler->is_full)
+        count_dropped(sampler, 1);
+    return !sampler->is_full;
+}
+
 static bool saw_sample(void *context, const struct known_sample *sample)
 {
     struct sampler *sampler = context;
@@ -71,37 +95,28 @@ static bool saw_sample(void *context, const struct known_sample *sample)
     if (channel->role == CHANNEL_WALL_CLOCK && sampler->wall)
         wall_see_running(sampler->wall, sample->tid);
     /* An idle CPU is no thread's wall time. */
-    return channel->role == CHANNEL_EVENTS || (channel->role == CHANNEL_WALL_CLOCK && sample->tid);
+    bool is_shown =
+        channel->role == CHANNEL_EVENTS || (channel->role == CHANNEL_WALL_CLOCK && sample->tid);
+    return is_shown && admit_sample(sampler);
 }
 
 /* Gives the time up to which the rings have been read. */
 static uint64_t push_drained(struct sampler *sampler)
 {
-    struct profile *profile = pipeline_profile(sampler->pipeline);
-    profile_lock(profile);
-    bool is_full = profile_is_full(profile);
-    profile_unlock(profile);
     struct drained drained = drain_take(sampler->drain);
     for (struct chunk *chunk = drained.chunks, *next; chunk; chunk = next) {
         next = chunk->next;
         for (size_t offset = 0; offset < chunk->size;) {
             const void *record = chunk->bytes + offset;
             offset += record_header(record).size;
-            if (!channel_set_accepts(&sampler->channels, record))
-                continue;
-            if (is_full && record_header(record).type == PERF_RECORD_SAMPLE)
-                drained.dropped++;
-            else
+            if (channel_set_accepts(&sampler->channels, record))
                 pipeline_push(sampler->pipeline, chunk, record);
         }
         chunk_release(chunk);
     }
-    if (drained.dropped) {
-        profile_lock(profile);
-        profile->counts.dropped += drained.dropped;
-        profile_unlock(profile);
-        sampler->dropped += drained.dropped;
-    }
+    if (drained.dropped)
+        count_dropped(sampler, drained.dropped);
+    sampler->samples_in_batch = 0;
     return drained.time;
 }
 

@@ -41,6 +41,8 @@ struct sampler {
     uint64_t processed_time;
     uint64_t lost; /* as the rings reported it */
     uint64_t dropped;
+    uint64_t samples_in_batch;
+    bool is_full; /* the profile, when it was last asked */
     bool may_have_missed_maps;
     uint64_t next_snapshot;
     bool has_ended;
