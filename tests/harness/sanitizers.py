@@ -5,6 +5,13 @@ from pathlib import Path
 
 import pytest
 
+OPTIONS = {
+    "ASAN": "detect_stack_use_after_return=1",
+    "UBSAN": "print_stacktrace=1",
+    # In a forked child, TSan takes the parent's unjoined threads for the child's own leaks.
+    "TSAN": "second_deadlock_stack=1:atexit_sleep_ms=0:report_thread_leaks=0",
+}
+
 
 @pytest.fixture(scope="session", autouse=True)
 def sanitizer_logs():
@@ -12,9 +19,7 @@ def sanitizer_logs():
     with tempfile.TemporaryDirectory(prefix="ptop-reports-") as folder, \
             pytest.MonkeyPatch.context() as patch:
         os.chmod(folder, 0o1777)
-        for name, more in (("ASAN", "detect_stack_use_after_return=1"),
-                           ("UBSAN", "print_stacktrace=1"),
-                           ("TSAN", "second_deadlock_stack=1:atexit_sleep_ms=0")):
+        for name, more in OPTIONS.items():
             patch.setenv(f"{name}_OPTIONS", f"log_path={folder}/report:{more}")
         yield Path(folder)
 

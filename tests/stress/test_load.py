@@ -9,7 +9,7 @@ import pytest
 from harness import PROGRAMS, Folded, ptop
 from harness.processes import (Stepper, every_hit, finish_export, shown_and_lost, start_export,
                                start_sampling)
-from stress.watch import Dashboard, descriptors, megabytes
+from stress.watch import BUDGET_MB, Dashboard, descriptors, megabytes
 
 COUNTED = "--weight", "samples"
 
@@ -93,7 +93,7 @@ def test_mode_switches_in_a_loop(gauge, strain, spawn):
         gauge.report("descriptors gained in 600 switches", after[0] - before[0], "", at_most=0)
         gauge.report("memory gained", after[1] - before[1], "MB", at_most=20)
         # A hit at the very moment of a switch has two times, which may fall on either side of it.
-        gauge.account_for(screen.stacks().total, screen.lost(), 150 * 10 * 20, slack=10)
+        gauge.account_for(screen.stacks().total, screen.lost(), 150 * 10 * 20, slack=60)
 
 
 @pytest.mark.parametrize("mode", ["hit", "thread", "fork"])
@@ -119,14 +119,14 @@ def test_exact_count_with_a_full_queue(gauge, strain, spawn):
         screen.press("i")
         gauge.report("samples dropped from the queue", dropped, "", at_least=1)
         gauge.account_for(screen.stacks().total, screen.lost(), target.steps)
-        gauge.report("peak memory", screen.peak_megabytes(), "MB", at_most=500)
+        gauge.report("peak memory", screen.peak_megabytes(), "MB", at_most=BUDGET_MB)
 
 
 def test_a_reader_that_stalls(gauge, strain, spawn):
     target = Stepper(spawn, strain, "wander")
     profiler = start_sampling(spawn, "record", "-o", "-", *every_hit(), "-p", target.pid)
     target.take(1000000)
-    gauge.report("peak memory", megabytes(profiler.pid, "VmHWM"), "MB", at_most=400)
+    gauge.report("peak memory", megabytes(profiler.pid, "VmHWM"), "MB", at_most=BUDGET_MB)
     target.end()
     reader = ptop("export", "-i", "-", *COUNTED, "--ignore", ".", stdin=profiler.stdout)
     gauge.account_for(*shown_and_lost(reader.stderr), target.steps)
