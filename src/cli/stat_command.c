@@ -7,6 +7,7 @@
 #include "cli/shared_options.h"
 #include "cli/stat_print.h"
 #include "hw/events/pmu.h"
+#include "hw/target/children.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -78,8 +79,9 @@ static bool check_settings(const struct stat_settings *settings, struct error *e
     if (settings->runs > 1 && !target->command && !target->duration_ns)
         return error_set_usage(error, "-r needs runs that end: add a command or --for SECONDS");
     if (settings->counters.per_thread && target->cpus)
-        return error_set_usage(error,
-                               "--per-thread follows threads to any CPU, so it cannot take -C");
+        return error_set_usage(
+            error, "--per-thread follows threads to any CPU, so it cannot take -C\n"
+                   "Use -a --per-thread for every thread, or -C alone for the CPUs' sum.");
     return true;
 }
 
@@ -219,6 +221,7 @@ static bool run_once(struct stat_job *job, struct error *error)
     struct target *target = target_open(kernel_real(), &job->settings->target, job->notices, error);
     if (!target)
         return false;
+    children_tell_left_out(target, job->notices);
     struct counter_set *counters =
         counter_set_open(kernel_real(), target, &job->settings->counters, job->notices, error);
     uint64_t started = clock_now();

@@ -199,8 +199,13 @@ static bool take_inputs(struct loop *loop)
     return took_any;
 }
 
-static bool expire_message(struct message *message)
+static bool expire_message(struct app *app)
 {
+    struct message *message = &app->message;
+    /* A warning over an empty profile hides nothing, and is likely to say why it is empty. */
+    if (message->role == ROLE_WARNING && message->expires_at && app->browser &&
+        browser_is_live(app->browser) && tally_is_empty(app->browser->totals.all))
+        message->expires_at = MAX(message->expires_at, clock_now() + NS_PER_SECOND);
     bool expires = message->text.size && message->expires_at && clock_now() >= message->expires_at;
     if (expires)
         buffer_truncate(&message->text, 0);
@@ -219,7 +224,7 @@ static bool run_loop(struct loop *loop, struct error *error)
         bool has_changed = event != TERMINAL_ENDED && take_inputs(loop);
         if (event == TERMINAL_ENDED || app->quits)
             return true;
-        has_changed |= expire_message(&app->message) || event == TERMINAL_CHANGED;
+        has_changed |= expire_message(app) || event == TERMINAL_CHANGED;
         if (wants_refresh(loop) && clock_now() >= loop->refresh_at) {
             if (!refresh(loop, error))
                 return false;

@@ -1,4 +1,5 @@
 #include "hw/sampling/state.h"
+#include "hw/target/children.h"
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -147,6 +148,7 @@ static bool start(struct sampler *sampler, const struct target_request *target, 
     sampler->target = target_open(sampler->kernel, &prepared, sampler->notices, error);
     if (!sampler->target)
         return false;
+    children_tell_left_out(sampler->target, sampler->notices);
     cpu_list_online(sampler->kernel, &sampler->online);
     sampler->channels.mode = choose_mode(sampler);
     return sampling_mode_check(&sampler->channels.mode, error) &&
