@@ -103,7 +103,13 @@ static void count(struct health_monitor *monitor, const struct bucket *bucket, u
 {
     struct health *health = &monitor->health;
     struct stack_summary summary = summarise(monitor, bucket->stack);
+    const struct profile *profile = monitor->profile;
     health->samples += samples;
+    if (profile->counts.kernel_is_excluded && bucket->end == STACK_UNJUDGED &&
+        summary.outermost == profile->labels->id) {
+        health->stand_ins += samples;
+        return;
+    }
     health->frames += summary.frames * samples;
     health->named_frames += (uint64_t)(summary.frames - summary.unnamed) * samples;
     health->judged_stacks += bucket->end == STACK_UNJUDGED ? 0 : samples;
@@ -175,15 +181,16 @@ static void append_share(struct buffer *line, uint64_t part, uint64_t whole)
 void health_describe(const struct health *health, struct buffer *line)
 {
     buffer_append_text(line, "stacks ");
+    uint64_t stacks = health->samples - health->stand_ins;
     /* A few judged stacks, such as those of kernel threads, do not speak for the rest. */
-    if (health->judged_stacks && health->judged_stacks >= health->samples / 20) {
+    if (health->judged_stacks && health->judged_stacks >= stacks / 20) {
         append_share(line, health->whole_stacks, health->judged_stacks);
         buffer_append_text(line, " whole");
-        uint64_t unjudged = health->samples - health->judged_stacks;
-        if (percent_of(unjudged, health->samples) >= NOTEWORTHY_KERNEL_PERCENT)
-            buffer_printf(line, " (%.0f%% unchecked)", percent_of(unjudged, health->samples));
+        uint64_t unjudged = stacks - health->judged_stacks;
+        if (percent_of(unjudged, stacks) >= NOTEWORTHY_KERNEL_PERCENT)
+            buffer_printf(line, " (%.0f%% unchecked)", percent_of(unjudged, stacks));
     } else {
-        buffer_append_text(line, health->samples ? "unchecked" : "-");
+        buffer_append_text(line, stacks ? "unchecked" : "-");
     }
     buffer_append_text(line, "   names ");
     if (health->frames)

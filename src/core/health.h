@@ -6,6 +6,7 @@
 
 struct health {
     uint64_t samples;
+    uint64_t stand_ins; /* samples for kernel time that was not sampled, which have no stack */
     uint64_t judged_stacks, whole_stacks; /* in samples; with none judged the share is unknown */
     uint64_t frames, named_frames;        /* over all samples */
     uint64_t lost;                        /* by the kernel or by ptop */

@@ -138,7 +138,13 @@ static bool opens_as(const struct kernel *kernel, const struct refused_open *ref
                      struct perf_event_attr attr)
 {
     attr.disabled = 1;
-    int fd = kernel->open_event(kernel, &attr, refused->pid < 0 ? -1 : 0, refused->cpu, -1, 0);
+    pid_t pid = refused->pid < 0 ? -1 : 0;
+    int fd = kernel->open_event(kernel, &attr, pid, refused->cpu, -1, 0);
+    /* An ordinary user's events leave the kernel out, so that denial is not the culprit. */
+    if (fd < 0 && is_denial(errno)) {
+        attr.exclude_kernel = attr.exclude_hv = attr.exclude_callchain_kernel = 1;
+        fd = kernel->open_event(kernel, &attr, pid, refused->cpu, -1, 0);
+    }
     if (fd >= 0)
         kernel->close(kernel, fd);
     return fd >= 0;
@@ -205,6 +211,14 @@ static void explain_missing_call(const struct kernel *kernel, struct error *erro
                               "Record on another machine; ptop can still read files here.");
 }
 
+static const char *describe_branches(const struct perf_event_attr *attr)
+{
+    if (!(attr->sample_type & PERF_SAMPLE_BRANCH_STACK))
+        return "";
+    return attr->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK ? " with LBR"
+                                                                    : " with branch records";
+}
+
 bool refusal_explain(const struct kernel *kernel, const struct refused_open *refused,
                      struct error *error)
 {
@@ -214,8 +228,9 @@ bool refusal_explain(const struct kernel *kernel, const struct refused_open *ref
     else if (refused->pid < 0)
         snprintf(place, sizeof place, " on CPU %d", refused->cpu);
     bool is_unsupported = refused->code == ENOENT || refused->code == EOPNOTSUPP;
-    error_format(error, is_unsupported ? 0 : refused->code, false, "cannot open %s%s%s",
-                 refused->event_name, place, is_unsupported ? ": not supported" : "");
+    error_format(error, is_unsupported ? 0 : refused->code, false, "cannot open %s%s%s%s",
+                 refused->event_name, describe_branches(refused->attr), place,
+                 is_unsupported ? ": not supported" : "");
     if (error)
         error->code = refused->code;
 

@@ -152,12 +152,22 @@ static void draw_run(const struct app *app, struct pen pen)
     }
 }
 
+/* Takes whole figures off the end, as half of one would read as another number. */
+static void shorten_health(struct buffer *line, int room)
+{
+    static const char gap[] = "   ";
+    for (size_t size = line->size; size > 0 && fit_width(buffer_text(line)) > room; size--)
+        if (text_starts_with(line->data + size - 1, gap))
+            buffer_truncate(line, size - 1);
+}
+
 static void draw_health(const struct app *app, struct pen pen)
 {
     const struct browser *browser = app->browser;
     const struct header *header = app->header;
     struct buffer line = {0};
     health_describe(&browser->health, &line);
+    shorten_health(&line, pen_room(&pen) - 1);
     if (browser->profile->origin.lacks_threads && browser_event(browser))
         pen_printf(
             &pen, ROLE_MUTED, " folded stacks, total weight %s",
