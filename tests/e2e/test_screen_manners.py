@@ -157,6 +157,8 @@ def test_user_themes_and_settings():
 @pytest.mark.parametrize("name, text, complaint", [
     ("themes/mine.theme", "text = red\n\nmuted = greyish\n", r'mine\.theme:3: "greyish"'),
     ("themes/mine.theme", "text red\n", r"mine\.theme:1: expected"),
+    ("themes/mine.theme", "  text = red\n  muted = blue\nrule\nbad = greyish\n",
+     r"mine\.theme:3: expected"),
     ("config", "mouse = no\nrefresh = soon\n", r"config:2: expected seconds"),
     ("config", "pane = flames\n", r"config:1: there is no pane"),
     ("config", "", r'no theme called "mine"')])

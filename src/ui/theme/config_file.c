@@ -33,14 +33,24 @@ static int take_line(void *user, const char *section, const char *key, const cha
     return !reading->has_failed;
 }
 
+/* A line at a time: inih would go on past a mistake, and join an indented line to the last. */
+static int first_bad_line(char *text, struct reading *reading)
+{
+    int number = 1;
+    for (const char *line; (line = strsep(&text, "\n")); number++) {
+        line += strspn(line, " \t");
+        if (*line != '#' && ini_parse_string(line, take_line, reading) != 0)
+            return number;
+    }
+    return 0;
+}
+
 bool config_file_read(const char *path, config_setter *set, void *context, struct error *error)
 {
     enum { SIZE_LIMIT = 1 << 16 };
     struct buffer text = {0};
     struct reading reading = {set, context};
-    int line = file_read(path, SIZE_LIMIT, &text)
-                   ? ini_parse_string(buffer_text(&text), take_line, &reading)
-                   : -1;
+    int line = file_read(path, SIZE_LIMIT, &text) ? first_bad_line(text.data, &reading) : -1;
     int code = errno;
     buffer_free(&text);
     if (line < 0)
