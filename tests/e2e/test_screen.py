@@ -241,6 +241,28 @@ def test_functions_have_ipc_when_both_events_are_there():
         screen.wait_for(r"instructions(?s:.*)86\.2% .* early")
 
 
+def test_threads_of_a_recording_have_ipc():
+    Path("ipc.txt").write_text(script_text(
+        (f"worker-{tid}", tid, 1 + i / 100, event, period, EARLY) for i in range(20)
+        for tid, cycles, instructions in ((11, 3000, 6000), (12, 1000, 400))
+        for event, period in (("cycles", cycles), ("instructions", instructions))))
+    with ptop_screen("ipc.txt", size=(140, 24)) as screen:
+        screen.wait_for("early")
+        screen.press("4")
+        screen.wait_for(r"worker-11 .* 2\.00 computing.*\n worker-12 .* 0\.40 stalled.*\n"
+                        r" Total .* 1\.60")
+        screen.press("n")
+        screen.wait_for(r"worker-\* .* 1\.60")
+
+
+def test_a_deep_callee_does_not_pass_for_a_sibling():
+    Path("deep.folded").write_text(";".join(f"level{i}" for i in range(40)) + " 1\n")
+    with ptop_screen("deep.folded") as screen:
+        screen.wait_for("level39")
+        screen.press("2")
+        screen.wait_for(r"…1▾ level\d+\n.*…2▾ level")
+
+
 def test_branch_table(corpus):
     recording = corpus / "branch-any-lbr32-4.14.data"
     with ptop_screen(recording) as screen:

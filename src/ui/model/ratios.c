@@ -31,6 +31,15 @@ void ratios_update(struct ratios *ratios, const struct browser *browser)
     }
 }
 
+void ratios_add_thread(const struct ratios *ratios, thread_id thread,
+                       struct rate_terms sums[RATE_COUNT])
+{
+    vec_for_each (term, &ratios->terms)
+        if (term->view)
+            tally_add(term->is_base ? &sums[term->rate].base : &sums[term->rate].amount,
+                      view_thread(term->view, thread));
+}
+
 double ratios_of(const struct ratios *ratios, enum rate rate, function_id function)
 {
     struct rate_terms sums = {0};

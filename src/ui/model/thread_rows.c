@@ -8,6 +8,7 @@ void thread_rows_free(struct thread_rows *rows)
 {
     vec_free(&rows->rows);
     vec_free(&rows->alive);
+    ratios_free(&rows->ratios);
 }
 
 void thread_rows_note_poll(struct thread_rows *rows, const struct thread_table *table)
@@ -37,6 +38,10 @@ static void add_to(struct thread_row *sum, const struct thread_row *row)
     tally_add(&sum->tally, row->tally);
     for (size_t slot = 0; slot < TREND_SLOTS; slot++)
         sum->trend[slot] += row->trend[slot];
+    for (enum rate rate = 0; rate < RATE_COUNT; rate++) {
+        tally_add(&sum->terms[rate].amount, row->terms[rate].amount);
+        tally_add(&sum->terms[rate].base, row->terms[rate].base);
+    }
     sum->members++;
 }
 
@@ -76,6 +81,30 @@ static void add_sampled(struct thread_rows *rows, struct u64_map *places,
     activity_free(&activity);
 }
 
+static void add_sampled_terms(struct thread_rows *rows, struct u64_map *places,
+                              const struct browser *browser)
+{
+    const struct profile *profile = browser->profile;
+    ratios_update(&rows->ratios, browser);
+    for (thread_id id = 0; id < profile->threads.count; id++) {
+        const uint64_t *place = u64_map_find(places, (uint32_t)profile->threads.items[id].tid);
+        if (place)
+            ratios_add_thread(&rows->ratios, id, rows->rows.items[*place - 1].terms);
+    }
+}
+
+/* After summing, as threads with too few samples each may have enough together. */
+static void derive_rates(struct thread_row *row)
+{
+    for (enum rate rate = 0; rate < RATE_COUNT; rate++) {
+        struct rate_terms terms = row->terms[rate];
+        double value;
+        if (rate_value(rate, terms, &value))
+            row->stats.measures[THREAD_IPC + rate] = (struct thread_measure){
+                (double)terms.amount.weight, (double)terms.base.weight, .is_known = true};
+    }
+}
+
 static void group_pools(struct thread_rows *rows)
 {
     struct thread_rows pools = {0};
@@ -104,12 +133,17 @@ void thread_rows_build(struct thread_rows *rows, const struct browser *browser, 
         memcpy(row->trend, thread->trend, sizeof row->trend);
     }
     add_sampled(rows, &places, browser);
+    if (!rows->alive.count)
+        add_sampled_terms(rows, &places, browser);
     u64_map_free(&places);
     rows->total = (struct thread_row){.stats.name = "Total"};
     vec_for_each (row, &rows->rows)
         add_to(&rows->total, row);
     if (groups_pools)
         group_pools(rows);
+    vec_for_each (row, &rows->rows)
+        derive_rates(row);
+    derive_rates(&rows->total);
 }
 
 void thread_rows_list_pool(const struct browser *browser, const char *pool, struct buffer *tids)

@@ -2,14 +2,15 @@
 #pragma once
 
 #include "core/thread_stats.h"
-#include "ui/model/browser.h"
+#include "ui/model/ratios.h"
 #include "ui/model/trend.h"
 
 struct thread_row {
     uint64_t key;
     struct thread_stats stats; /* with no state if the thread is gone, or only in a recording */
     struct tally tally;
-    uint64_t trend[TREND_SLOTS]; /* CPU in tenths of a percent, or else sampled weight */
+    uint64_t trend[TREND_SLOTS];         /* CPU in tenths of a percent, or else sampled weight */
+    struct rate_terms terms[RATE_COUNT]; /* from the samples */
     uint32_t members;
 };
 
@@ -18,6 +19,7 @@ struct thread_rows {
     VEC(struct thread_row) rows;
     struct thread_row total;
     VEC(struct thread_row) alive; /* as of the last poll, by tid */
+    struct ratios ratios;         /* only while none is alive */
 };
 
 void thread_rows_free(struct thread_rows *rows);

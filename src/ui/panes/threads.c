@@ -134,11 +134,13 @@ static void choose_columns(struct threads *threads)
     bool has_counters = thread_stats_value(&threads->rows.total.stats, THREAD_IPC, &ipc);
     for (size_t column = USER; column < COLUMN_COUNT; column++)
         table->is_hidden[column] = !is_polled;
+    for (enum rate rate = 0; rate < RATE_COUNT; rate++)
+        table->is_hidden[IPC + rate] &= !threads->rows.ratios.has[rate];
     table->is_hidden[STATE] = !is_polled || threads->groups_pools;
     table->is_hidden[SAMPLES] = is_polled;
     table->is_hidden[SHARE] = is_polled && is_narrow;
     table->is_hidden[CPU] = !is_polled && !threads->rows.total.stats.measures[THREAD_CPU].is_known;
-    table->is_hidden[READING] |= !has_counters;
+    table->is_hidden[READING] = !has_counters;
     if (!table->columns || table->is_hidden[table->sort] || is_polled != threads->was_polled)
         table->sort = is_polled ? CPU : SHARE;
     threads->was_polled = is_polled;
@@ -243,8 +245,7 @@ static void describe_gaps(const struct threads *threads, struct page *page)
 {
     if (!threads->polled) {
         page_add(page, ROLE_MUTED, NULL,
-                 "These figures come from the samples. States and counters need a live run on this "
-                 "machine.");
+                 "These figures come from the samples. States and the rest need a live run.");
         return;
     }
     const char *const *reasons = threads->polled->unavailable;

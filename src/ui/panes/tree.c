@@ -90,11 +90,12 @@ static void draw_name(const struct tree *tree, const struct outline_line *line,
     uint32_t indent = line->depth - MIN(line->depth, tree->shift);
     for (uint32_t level = MIN(indent, room); level-- > 0;) {
         bool continues = line->branches >> (level + indent - MIN(indent, room)) % 64 & 1;
-        pen_text(pen, ROLE_RULE,
-                 level           ? continues ? "│ " : "  "
-                 : indent > room ? "… "
-                 : continues     ? "├─"
-                                 : "└─");
+        if (level)
+            pen_text(pen, ROLE_RULE, continues ? "│ " : "  ");
+        else if (indent > room) /* the count keeps a callee from passing for a sibling */
+            pen_printf(pen, ROLE_MUTED, "…%u", indent - room);
+        else
+            pen_text(pen, ROLE_RULE, continues ? "├─" : "└─");
     }
     if (line->depth < tree->shift)
         pen_text(pen, ROLE_RULE, "‹");
