@@ -224,6 +224,7 @@ def test_diff_sorts_by_change_and_marks_noise():
     write("new.txt", grows=400, shrinks=290, steady=310)
     with ptop_screen("diff", "old.txt", "new.txt") as screen:
         screen.wait_for(r"-31\.0% .* shrinks.*\n +\+30\.0% .* grows.*\n +~ \+1\.0% .* steady")
+        screen.wait_for(r"ptop  old\.txt.*new\.txt")
         screen.press("2")
         screen.wait_for(r"-31\.0% .* shrinks.*\n +\+30\.0% .* grows")
         screen.press("3")
@@ -269,6 +270,7 @@ def test_branch_table(corpus):
         screen.wait_for("8 Branches")
         screen.press("8")
         screen.wait_for(r"Mispred.*From +To.*\n› +\d+\.\d%")
+        screen.wait_for(r"0x1a5c2 ld-2\.23\.so")
 
 
 def test_names_stay_text_and_keep_their_own_part():

@@ -88,6 +88,7 @@ def test_a_script_is_launched_and_its_output_kept_off_the_screen():
     os.chmod("talk", 0o755)
     with ptop_screen("./talk") as screen:
         screen.wait_for("exited, status 3")
+        screen.wait_for("O output")
         assert "four" not in screen.text()
         screen.press("O")
         screen.wait_for(r"one +two\n \\x1b\[2Jthree\n four")

@@ -32,6 +32,10 @@ static void draw_keys(const struct app *app, struct pen pen)
     draw_hint(&always, "q", "quit");
     if (keys_can_go_back(app) && !keys_pane_binds(app, INPUT_ESCAPE))
         draw_hint(&pen, "Esc", "back");
+    /* Why a command has ended is usually in its output. */
+    if (app->pane == app->behind && app->browser && app->browser->output.size &&
+        !browser_is_running(app->browser))
+        draw_hint(&pen, "O", "output");
     draw_hints(app, &pen, app->pane->type->bindings);
     if (app->pane->type->key && app->browser)
         for (const struct key_group *group = profile_key_groups; group->title; group++)

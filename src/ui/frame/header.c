@@ -122,7 +122,7 @@ static void draw_sampling(struct pen *pen, const struct browser *browser)
 
 static void draw_run(const struct app *app, struct pen pen)
 {
-    enum { SHORTEST_TITLE = 20, FIGURES_WIDTH = 56 };
+    enum { SHORTEST_TITLE = 20, FIGURES_WIDTH = 56, EVENT_WIDTH = 28 };
     const struct browser *browser = app->browser;
     const struct header *header = app->header;
     const struct profile *profile = browser->profile;
@@ -136,8 +136,12 @@ static void draw_run(const struct app *app, struct pen pen)
         pen_right(&pen, ROLE_TEXT, " %s",
                   format_duration(profile->last_time - profile->first_time).text);
 
+    /* A comparison's title names two files, and matters more than its figures. */
+    int kept = profile->origin.lacks_threads      ? 0
+               : profile->baseline_event != NO_ID ? EVENT_WIDTH
+                                                  : FIGURES_WIDTH;
     struct pen title = pen;
-    title.end = MIN(pen.end, pen.x + MAX(SHORTEST_TITLE, pen_room(&pen) - FIGURES_WIDTH));
+    title.end = MIN(pen.end, pen.x + MAX(SHORTEST_TITLE, pen_room(&pen) - kept));
     pen_name(&title, ROLE_STRONG, profile->origin.title ? profile->origin.title : "", NULL);
     pen.x = title.x;
     if (browser->threads.count && pen_room(&pen) >= FIGURES_WIDTH - 8)
@@ -232,6 +236,12 @@ static void draw_state(const struct app *app, struct pen *pen)
         pen_right(pen, ROLE_ACCENT, "inverted  ");
 }
 
+/* Few profiles offer it, so nobody knows its key: it is the last to lose its title. */
+static bool is_rare(const struct pane_type *type)
+{
+    return type == &branches_pane;
+}
+
 /* The room for the titles of the other tabs. Every key, and the current title, come first. */
 static int room_for_titles(const struct app *app, int room)
 {
@@ -239,7 +249,7 @@ static int room_for_titles(const struct app *app, int room)
         if (pane == app->pane)
             room -= fit_width(pane->type->title) + (pane->type->key ? 4 : 2);
         else if (pane->type->key && app_offers(app, pane->type))
-            room -= 3;
+            room -= 3 + (is_rare(pane->type) ? fit_width(pane->type->title) + 1 : 0);
     }
     return room;
 }
@@ -260,8 +270,8 @@ static void draw_tabs(struct app *app, struct pen pen)
             pen_printf(&pen, ROLE_TAB, " %s ", type->title);
         } else if (type->key && app_offers(app, type)) {
             pen_printf(&pen, ROLE_ACCENT, " %c ", type->key);
-            spare -= fit_width(type->title) + 1;
-            if (spare >= 0)
+            spare -= is_rare(type) ? 0 : fit_width(type->title) + 1;
+            if (spare >= 0 || (is_rare(type) && !is_narrow))
                 pen_printf(&pen, ROLE_MUTED, "%s ", type->title);
         }
         pane->tab_end = pen.x;

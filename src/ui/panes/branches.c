@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/number.h"
 #include "ui/app.h"
+#include "ui/term/fit.h"
 #include "ui/widgets/figures.h"
 
 enum { SHARE, COUNT, MISSED, CYCLES, FROM, TO };
@@ -62,6 +63,15 @@ static void rebuild(struct app *app, void *state)
     list_adopt(&branches->table.list, &branches->rows);
 }
 
+/* With its object where that fits: a bare address says nothing without it. */
+static void draw_end(struct pen *pen, const struct browser *browser, function_id function)
+{
+    const char *object = profile_function(browser->profile, function)->object;
+    draw_function(pen, browser, function);
+    if (fit_width(object) < pen_room(pen))
+        pen_printf(pen, ROLE_MUTED, " %s", object);
+}
+
 static void draw_cell(void *context, size_t index, size_t column, struct pen *pen)
 {
     const struct branches *branches = context;
@@ -75,7 +85,7 @@ static void draw_cell(void *context, size_t index, size_t column, struct pen *pe
     else if (column == CYCLES && row->timed)
         pen_right(pen, ROLE_TEXT, "%.1f", (double)row->cycles / (double)row->timed);
     else if (column == FROM || column == TO)
-        draw_function(pen, branches->browser, column == FROM ? row->from : row->to);
+        draw_end(pen, branches->browser, column == FROM ? row->from : row->to);
     else
         pen_right(pen, ROLE_MUTED, "-");
 }
