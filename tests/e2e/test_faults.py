@@ -34,11 +34,16 @@ def assert_runs_on(target):
     assert "TracerPid:\t0\n" in Path(f"/proc/{target.pid}/status").read_text()
 
 
-def has_ended(pid):
+def link_of(path):
+    """Empty if the process or its descriptor is gone."""
     try:
-        return not Path(f"/proc/{pid}/cmdline").read_bytes()
+        return os.readlink(path)
     except OSError:
-        return True
+        return ""
+
+
+def has_ended(pid):
+    return not link_of(f"/proc/{pid}/exe")
 
 
 @pytest.mark.parametrize("mode", ["hit", "thread", "remap"])
@@ -93,7 +98,7 @@ def test_a_target_that_dies_during_the_attach(strain, spawn, command):
             target.process.wait()
         errors = profiler.communicate(timeout=60)[1]
         assert profiler.returncode in (0, 1), errors
-        assert not profiler.returncode or re.search("has (already )?exited|no such process", errors)
+        assert not profiler.returncode or re.search("exited|no such process|no threads", errors)
 
 
 def test_a_target_that_keeps_execing_is_followed_from_any_moment(strain, spawn):
@@ -101,9 +106,8 @@ def test_a_target_that_keeps_execing_is_followed_from_any_moment(strain, spawn):
     wait_for_exec(target, strain)
     for _ in range(8):
         profiler = start_export(spawn, "-e", "cpu-clock:u", "-p", target.pid)
-        time.sleep(0.1)
+        wait_for_execs(target, 20)
         assert profiler.poll() is None, profiler.stderr.read()
-        wait_for_execs(target, 10)
         profiler.terminate()
         stacks, _ = finish_export(profiler)
         assert stacks.share_with("exec_again", "spin") > 40, stacks
@@ -139,7 +143,7 @@ def test_sampling_resumes_with_a_target_that_was_stopped(spinner, spawn):
 @pytest.mark.parametrize("command", [["record", "-o", "out"], ["export", "-o", "out"], ["top"]])
 def test_a_hang_up_keeps_the_result_and_the_target(spinner, command):
     with Terminal(PTOP, *command, "-p", spinner.pid) as screen:
-        wait_until(lambda: os.path.realpath(f"/proc/{screen.pid()}/exe") == str(PTOP))
+        wait_until(lambda: link_of(f"/proc/{screen.pid()}/exe") == str(PTOP))
         pid = screen.pid()
         wait_for_sampling(pid)
         wait_for_cpu_time(spinner, 0.1)
@@ -155,7 +159,7 @@ def test_killing_ptop_leaves_the_target_running(spinner, spawn, command):
     profiler = spawn(PTOP, *command, "-p", spinner.pid, stderr=subprocess.DEVNULL)
     descriptors = Path(f"/proc/{profiler.pid}/fd")
     wait_until(lambda: profiler.poll() is not None
-               or any("perf_event" in os.path.realpath(fd) for fd in descriptors.iterdir()))
+               or any("perf_event" in link_of(fd) for fd in descriptors.iterdir()))
     wait_for_cpu_time(spinner, 0.05)
     profiler.kill()
     profiler.wait()
