@@ -133,7 +133,9 @@ void thread_rows_build(struct thread_rows *rows, const struct browser *browser, 
         memcpy(row->trend, thread->trend, sizeof row->trend);
     }
     add_sampled(rows, &places, browser);
-    if (!rows->alive.count)
+    if (rows->alive.count)
+        ratios_free(&rows->ratios);
+    else
         add_sampled_terms(rows, &places, browser);
     u64_map_free(&places);
     rows->total = (struct thread_row){.stats.name = "Total"};
