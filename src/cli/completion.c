@@ -1,12 +1,11 @@
 #include "cli/completion.h"
 
 #include "base/alloc.h"
-#include "base/file.h"
+#include "base/procfs.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "hw/events/event_catalog.h"
 
-#include <dirent.h>
 #include <stdlib.h>
 
 static void offer(const char *typed, const char *candidate, const char *description)
@@ -21,17 +20,16 @@ static void offer(const char *typed, const char *candidate, const char *descript
 
 static void offer_processes(const char *typed)
 {
-    DIR *directory = opendir("/proc");
-    if (!directory)
-        return;
-    for (const struct dirent *entry; (entry = readdir(directory));) {
-        char name[64], *path = xasprintf("/proc/%s/comm", entry->d_name);
-        if (!entry->d_name[strspn(entry->d_name, "0123456789")] &&
-            file_read_line(path, name, sizeof name))
-            offer(typed, entry->d_name, name);
-        free(path);
+    pid_list pids = {0};
+    procfs_list_processes(&pids);
+    vec_for_each (pid, &pids) {
+        struct task_stat stat;
+        char number[16];
+        snprintf(number, sizeof number, "%d", *pid);
+        if (procfs_read_stat(*pid, *pid, &stat))
+            offer(typed, number, stat.name);
     }
-    closedir(directory);
+    vec_free(&pids);
 }
 
 static void offer_events(const char *typed)

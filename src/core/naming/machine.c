@@ -1,9 +1,9 @@
 #include "core/naming/machine.h"
 
+#include "base/procfs.h"
 #include "base/text.h"
 #include "symbols/kallsyms.h"
 
-#include <dirent.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -37,18 +37,13 @@ struct proc_directory machine_proc_directory(pid_t pid)
 {
     if (has_address_space(pid))
         return directory_of(pid);
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/task", pid);
-    DIR *tasks = opendir(path);
-    if (!tasks)
-        return directory_of(pid);
+    pid_list tasks = {0};
+    procfs_list_threads(pid, &tasks);
     /* /proc/TID is not listed, but unlike /proc/PID/task/TID it has map_files. */
     pid_t living = pid;
-    for (const struct dirent *entry; living == pid && (entry = readdir(tasks));) {
-        pid_t task = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (task > 0 && has_address_space(task))
-            living = task;
-    }
-    closedir(tasks);
+    vec_for_each (task, &tasks)
+        if (living == pid && has_address_space(*task))
+            living = *task;
+    vec_free(&tasks);
     return directory_of(living);
 }

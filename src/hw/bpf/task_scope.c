@@ -1,6 +1,6 @@
 #include "hw/bpf/task_scope.h"
 
-#include "base/file.h"
+#include "base/procfs.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -10,21 +10,6 @@
 #include <unistd.h>
 
 #define FIRST_PID_NAMESPACE_INODE 0xeffffffcU
-
-/* A task has an id in each namespace around it. The last on this line is the one in its own. */
-static bool read_innermost_id(pid_t id, __u64 *innermost)
-{
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/status", id);
-    struct buffer status = {0};
-    char *line = file_read(path, 1 << 20, &status) ? strstr(status.data, "\nNSpid:\t") : NULL;
-    if (line) {
-        *strchrnul(line + 1, '\n') = '\0';
-        *innermost = strtoul(strrchr(line, '\t'), NULL, 10);
-    }
-    buffer_free(&status);
-    return line != NULL;
-}
 
 /* BPF can tell a task's id in the first namespace or in the task's own, but in none between. */
 static bool describe_id(pid_t id, bool sees_all, struct namespaced_id *described,
@@ -36,8 +21,10 @@ static bool describe_id(pid_t id, bool sees_all, struct namespaced_id *described
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/ns/pid", id);
     struct stat space;
-    if (stat(path, &space) != 0 || !read_innermost_id(id, &described->id))
+    uint64_t outer, innermost;
+    if (stat(path, &space) != 0 || !procfs_read_status_ends(id, "NSpid", &outer, &innermost))
         return error_set_errno(error, errno, "cannot find the pid namespace of %d", id);
+    described->id = innermost;
     described->device = space.st_dev;
     described->inode = space.st_ino;
     return true;

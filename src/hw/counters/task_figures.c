@@ -8,15 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { TASK_FILE_LIMIT = 1 << 16, THREAD_LIST_LIMIT = 1 << 26 };
-enum { STAT_STATE = 3, STAT_MINOR_FAULTS = 10, STAT_MAJOR_FAULTS = 12, STAT_LAST_CPU = 39 };
-
-static bool read_task_file(pid_t tid, const char *name, struct buffer *text)
-{
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", tid, tid, name);
-    return file_read(path, TASK_FILE_LIMIT, text) && text->size;
-}
+enum { THREAD_LIST_LIMIT = 1 << 26 };
 
 /* A line "KEY   :   NUMBER". The thread's name heads the file, but is too short to forge one. */
 static bool find_scheduler_line(const char *text, const char *key, uint64_t *value)
@@ -30,44 +22,22 @@ static bool find_scheduler_line(const char *text, const char *key, uint64_t *val
 
 bool task_read_switches(pid_t tid, struct task_switches *counts)
 {
+    char name[32];
+    snprintf(name, sizeof name, "task/%d/sched", tid);
     struct buffer text = {0};
     counts->has_migrations =
-        read_task_file(tid, "sched", &text) &&
+        procfs_read(tid, name, &text) && text.size &&
         find_scheduler_line(text.data, "\nse.nr_migrations ", &counts->migrations) &&
         find_scheduler_line(text.data, "\nnr_switches      ", &counts->switches);
     buffer_free(&text);
     if (counts->has_migrations)
         return true;
     uint64_t voluntary, forced;
-    if (!procfs_read_status(tid, "voluntary_ctxt_switches", 10, &voluntary) ||
-        !procfs_read_status(tid, "nonvoluntary_ctxt_switches", 10, &forced))
+    if (!procfs_read_status(tid, "voluntary_ctxt_switches", &voluntary) ||
+        !procfs_read_status(tid, "nonvoluntary_ctxt_switches", &forced))
         return false;
     *counts = (struct task_switches){.switches = voluntary + forced};
     return true;
-}
-
-bool task_read_faults(pid_t tid, uint64_t *faults, int *last_cpu)
-{
-    struct buffer text = {0};
-    const char *space = read_task_file(tid, "stat", &text) ? strrchr(text.data, ')') : NULL;
-    int field = STAT_STATE;
-    *faults = 0;
-    for (; space && field <= STAT_LAST_CPU && (space = strchr(space + 1, ' ')); field++) {
-        if (field == STAT_MINOR_FAULTS || field == STAT_MAJOR_FAULTS)
-            *faults += strtoull(space, NULL, 10);
-        else if (field == STAT_LAST_CPU)
-            *last_cpu = (int)strtol(space, NULL, 10);
-    }
-    buffer_free(&text);
-    return field > STAT_LAST_CPU;
-}
-
-bool task_read_run_time(pid_t tid, uint64_t *ns)
-{
-    char path[64], line[96];
-    snprintf(path, sizeof path, "/proc/%d/task/%d/schedstat", tid, tid);
-    *ns = file_read_line(path, line, sizeof line) ? strtoull(line, NULL, 10) : 0;
-    return *ns != 0;
 }
 
 static void append_listed_threads(const char *folder, const char *name, pid_list *tids)

@@ -32,8 +32,7 @@ static const struct {
 struct totals {
     struct task_stat stat;
     struct task_switches switches;
-    uint64_t run_ns, faults;
-    int last_cpu;
+    uint64_t run_ns;
 };
 
 struct thread {
@@ -63,15 +62,14 @@ static bool read_totals(const struct monitor *monitor, struct thread *thread)
 {
     struct totals *totals = &thread->totals;
     uint64_t run_ns;
-    bool has_run_time = task_read_run_time(thread->tid, &run_ns);
+    bool has_run_time = procfs_read_run_time(thread->tid, &run_ns);
     bool still_sleeps = has_run_time && run_ns == totals->run_ns && totals->stat.state != 'R';
     if (still_sleeps && (monitor->polls + (uint64_t)thread->tid) % POLLS_BETWEEN_RENAMES)
         return true;
     if (!procfs_read_stat(thread->tid, thread->tid, &totals->stat))
         return false;
     totals->run_ns = has_run_time ? run_ns : totals->stat.user_ns + totals->stat.system_ns;
-    return still_sleeps || (task_read_switches(thread->tid, &totals->switches) &&
-                            task_read_faults(thread->tid, &totals->faults, &totals->last_cpu));
+    return still_sleeps || task_read_switches(thread->tid, &totals->switches);
 }
 
 static void close_counters(struct monitor *monitor, struct thread *thread)
@@ -136,7 +134,7 @@ static void measure_rates(const struct totals *now, const struct totals *before,
     measures[THREAD_CPU] = rate(MIN(now->run_ns, before->run_ns + elapsed_ns), before->run_ns,
                                 (double)elapsed_ns / 100);
     measures[THREAD_SWITCHES] = rate(now->switches.switches, before->switches.switches, seconds);
-    measures[THREAD_FAULTS] = rate(now->faults, before->faults, seconds);
+    measures[THREAD_FAULTS] = rate(now->stat.faults, before->stat.faults, seconds);
     if (now->switches.has_migrations)
         measures[THREAD_MIGRATIONS] =
             rate(now->switches.migrations, before->switches.migrations, seconds);
@@ -150,7 +148,7 @@ static bool poll_thread(struct monitor *monitor, struct thread *thread, uint64_t
     if (!read_totals(monitor, thread))
         return false;
     const struct target *target = monitor->target;
-    if (target->kind == TARGET_CPUS && !cpu_list_has(&target->cpus, now->last_cpu)) {
+    if (target->kind == TARGET_CPUS && !cpu_list_has(&target->cpus, now->stat.last_cpu)) {
         close_counters(monitor, thread);
         return true;
     }

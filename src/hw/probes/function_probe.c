@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/number.h"
-#include "hw/target/procfs.h"
+#include "base/procfs.h"
 #include "hw/target/refusal.h"
 
 #include <errno.h>

@@ -4,6 +4,7 @@
 #include "base/child.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/procfs.h"
 #include "base/text.h"
 #include "symbols/elf_section.h"
 
@@ -61,32 +62,29 @@ static bool open_in_process(struct probed_file *file, pid_t pid, const char *ran
 static bool open_if_named(struct probed_file *file, pid_t pid, char *mapping, const char *name,
                           const char *real_path)
 {
-    uint64_t start, end, offset;
-    char *path = strchr(mapping, '/');
-    if (!path ||
-        sscanf(mapping, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64, &start, &end, &offset) != 3)
+    struct maps_line line;
+    if (!procfs_parse_maps_line(mapping, &line) || *line.path != '/')
         return false;
+    char *path = line.path;
     bool is_deleted = text_ends_with(path, " (deleted)");
     if (is_deleted)
         *strrchr(path, ' ') = '\0';
     if (!names_file(name, path) && !(real_path && text_equals(real_path, path)))
         return false;
     char range[40];
-    snprintf(range, sizeof range, "%" PRIx64 "-%" PRIx64, start, end);
+    snprintf(range, sizeof range, "%" PRIx64 "-%" PRIx64, line.start, line.end);
     if (!open_in_process(file, pid, range, path, is_deleted))
         return false;
     file->pid = pid;
-    file->start = start;
-    file->start_offset = offset;
+    file->start = line.start;
+    file->start_offset = line.file_offset;
     return true;
 }
 
 static bool open_mapped(struct probed_file *file, pid_t pid, const char *name)
 {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/maps", pid);
     struct buffer maps = {0};
-    char *lines = file_read(path, LIST_LIMIT, &maps) ? maps.data : NULL;
+    char *lines = procfs_read(pid, "maps", &maps) ? maps.data : NULL;
     char *real_path = strchr(name, '/') ? realpath(name, NULL) : NULL;
     for (char *line; !file->binary && (line = strsep(&lines, "\n"));)
         open_if_named(file, pid, line, name, real_path);

@@ -54,23 +54,19 @@ void snapshot_machine(struct profile *profile, const struct target *target)
     profile_add_fact(profile, "nrcpus online", cpus);
 }
 
-/* "START-END rwxp OFFSET MAJOR:MINOR INODE PATH". False unless it is executable. */
-static bool parse_mapping(char *line, struct mmap_record *mmap)
+/* False unless it is executable. */
+static bool parse_mapping(char *text, struct mmap_record *mmap)
 {
-    mmap->start = strtoull(line, &line, 16);
-    if (*line != '-')
+    struct maps_line line;
+    if (!procfs_parse_maps_line(text, &line) || !line.is_executable)
         return false;
-    mmap->size = strtoull(line + 1, &line, 16) - mmap->start;
-    if (strnlen(line, 6) < 6 || line[3] != 'x')
-        return false;
-    mmap->file_offset = strtoull(line + 5, &line, 16);
-    mmap->identity.device_major = (uint32_t)strtoul(line, &line, 16);
-    if (*line != ':')
-        return false;
-    mmap->identity.device_minor = (uint32_t)strtoul(line + 1, &line, 16);
-    mmap->identity.inode = strtoull(line, &line, 10);
-    line += strspn(line, " ");
-    mmap->path = *line ? line : "//anon";
+    mmap->start = line.start;
+    mmap->size = line.end - line.start;
+    mmap->file_offset = line.file_offset;
+    mmap->identity.device_major = line.device_major;
+    mmap->identity.device_minor = line.device_minor;
+    mmap->identity.inode = line.inode;
+    mmap->path = *line.path ? line.path : "//anon";
     return true;
 }
 

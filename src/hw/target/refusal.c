@@ -1,7 +1,7 @@
 #include "hw/target/refusal.h"
 
 #include "base/file.h"
-#include "hw/target/procfs.h"
+#include "base/procfs.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -68,8 +68,7 @@ static void advise_level(struct error *error, int64_t level, int needed, const c
 static void advise_filter(struct error *error)
 {
     uint64_t mode;
-    bool is_filtered =
-        procfs_read_status(getpid(), "Seccomp", 10, &mode) && mode == SECCOMP_FILTERED;
+    bool is_filtered = procfs_read_status(getpid(), "Seccomp", &mode) && mode == SECCOMP_FILTERED;
     error_add_hint(error, "%s blocks perf_event_open.",
                    is_filtered ? "A seccomp filter, such as a container's,"
                                : "A sandbox (seccomp) or a security module");
@@ -80,7 +79,7 @@ static void advise_filter(struct error *error)
 static void advise_ownership(struct error *error, pid_t pid)
 {
     uint64_t owner;
-    if (procfs_read_status(pid, "Uid", 10, &owner) && owner != getuid())
+    if (procfs_read_status(pid, "Uid", &owner) && owner != getuid())
         error_add_hint(error,
                        "Process %d belongs to another user (uid %" PRIu64 "), and the ptrace "
                        "rules apply.",

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/procfs.h"
 #include "base/text.h"
 #include "core/runtimes/jit/jit_home.h"
 #include "core/runtimes/jit/jit_name.h"
@@ -14,7 +15,7 @@
 
 /* The pipeline opens a map within a second or so of its creation, and then needs no name. */
 #define KEEP_AFTER_EXIT_NS (5 * NS_PER_SECOND)
-enum { WORDS_LIMIT = 4 << 20, FIRST_LINE_SIZE = 256 };
+enum { FIRST_LINE_SIZE = 256 };
 
 /* A process that has generated code. */
 struct writer {
@@ -69,10 +70,7 @@ struct runtime_litter *runtime_litter_new(const bool was_asked[RUNTIME_COUNT], c
 /* A file of /proc that holds words, with spaces between them. */
 static const char *read_words(pid_t pid, const char *name, struct buffer *words)
 {
-    char path[48];
-    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-    if (!file_read(path, WORDS_LIMIT, words))
-        buffer_truncate(words, 0);
+    procfs_read(pid, name, words);
     for (size_t i = 0; i < words->size; i++)
         if (!words->data[i])
             words->data[i] = ' ';

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/number.h"
+#include "base/procfs.h"
 #include "base/text.h"
 
 #include <dirent.h>
@@ -12,21 +13,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* The fields of /proc/PID/stat, numbered as in proc(5). */
-enum {
-    STAT_FIRST_NUMBER = 4,
-    STAT_USER = 14,
-    STAT_SYSTEM = 15,
-    STAT_THREADS = 20,
-    STAT_START = 22,
-    STAT_RESIDENT = 24
-};
-
 void candidates_free(struct candidates *candidates)
 {
     vec_free(&candidates->list);
     arena_free(&candidates->arena);
-    u64_map_free(&candidates->ticks);
+    u64_map_free(&candidates->cpu_times);
     string_pool_free(&candidates->user_names);
     u64_map_free(&candidates->users);
 }
@@ -44,72 +35,59 @@ static const char *user_name(struct candidates *candidates, uid_t uid)
     return name;
 }
 
-/* Files of /proc, of which only the start matters. Gives the size, and ends the text. */
-static size_t read_start(pid_t pid, const char *name, char *text, size_t capacity, uid_t *owner)
+/* The start of its command line, with spaces between the words. Gives the process's owner. */
+static uid_t read_command(pid_t pid, char *text, size_t capacity)
 {
     char path[64];
-    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
     int fd = file_open_regular(path);
-    struct stat status;
+    struct stat status = {0};
     ssize_t size = fd >= 0 && fstat(fd, &status) == 0 ? read(fd, text, capacity - 1) : 0;
-    if (size > 0)
-        *owner = status.st_uid;
     if (fd >= 0)
         close(fd);
+    for (ssize_t i = 0; i + 1 < size; i++)
+        text[i] = (char)(text[i] && text[i] != '\n' ? text[i] : ' ');
     text[MAX(size, 0)] = '\0';
-    return (size_t)MAX(size, 0);
+    return status.st_uid;
 }
 
-static double cpu_percent(const struct candidates *candidates, pid_t pid, const uint64_t *fields,
-                          uint64_t now)
+static double cpu_percent(const struct candidates *candidates, pid_t pid,
+                          const struct task_stat *stat, uint64_t now)
 {
-    uint64_t tick = NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
-    uint64_t ticks = fields[STAT_USER] + fields[STAT_SYSTEM], born = fields[STAT_START] * tick;
-    const uint64_t *before = u64_map_find(&candidates->ticks, (uint64_t)pid);
-    if (before && *before <= ticks)
-        return percent_of((ticks - *before) * tick, now - candidates->scanned_at);
-    return percent_of(ticks * tick, now - MIN(now, born));
+    uint64_t used = stat->user_ns + stat->system_ns;
+    const uint64_t *before = u64_map_find(&candidates->cpu_times, (uint64_t)pid);
+    if (before && *before <= used)
+        return percent_of(used - *before, now - candidates->scanned_at);
+    return percent_of(used, now - MIN(now, stat->start_time));
 }
 
-static void add_process(struct candidates *candidates, pid_t pid, struct u64_map *ticks,
+static void add_process(struct candidates *candidates, pid_t pid, struct u64_map *cpu_times,
                         uint64_t now)
 {
-    char line[1024], command[512];
-    uid_t owner = 0;
-    read_start(pid, "stat", line, sizeof line, &owner);
-    char *name = strchr(line, '('), *rest = strrchr(line, ')');
-    if (!name || !rest || strlen(rest) < 4 || pid == getpid())
+    char command[512];
+    uid_t owner = read_command(pid, command, sizeof command);
+    struct task_stat stat;
+    if (pid == getpid() || !procfs_read_stat(pid, 0, &stat))
         return;
-    *rest = '\0';
-    rest += strlen(") R");
-    uint64_t fields[STAT_RESIDENT + 1] = {0};
-    for (size_t i = STAT_FIRST_NUMBER; i <= STAT_RESIDENT; i++)
-        fields[i] = strtoull(rest, &rest, 10);
-    size_t size = read_start(pid, "cmdline", command, sizeof command, &owner);
-    for (size_t i = 0; i + 1 < size; i++)
-        command[i] = (char)(command[i] && command[i] != '\n' ? command[i] : ' ');
-    *u64_map_insert(ticks, (uint64_t)pid) = fields[STAT_USER] + fields[STAT_SYSTEM];
+    *u64_map_insert(cpu_times, (uint64_t)pid) = stat.user_ns + stat.system_ns;
     vec_push(&candidates->list,
              (struct candidate){
-                 (uint64_t)pid, CANDIDATE_PROCESS, pid, arena_strdup(&candidates->arena, name + 1),
+                 (uint64_t)pid, CANDIDATE_PROCESS, pid, arena_strdup(&candidates->arena, stat.name),
                  user_name(candidates, owner), arena_strdup(&candidates->arena, command),
-                 cpu_percent(candidates, pid, fields, now),
-                 fields[STAT_RESIDENT] * (uint64_t)sysconf(_SC_PAGESIZE),
-                 (unsigned)fields[STAT_THREADS]});
+                 cpu_percent(candidates, pid, &stat, now), stat.resident_bytes, stat.threads});
 }
 
 static void add_processes(struct candidates *candidates)
 {
-    struct u64_map ticks = {0};
-    uint64_t now = clock_read(CLOCK_BOOTTIME), pid;
-    DIR *proc = opendir("/proc");
-    for (const struct dirent *entry; proc && (entry = readdir(proc));)
-        if (number_parse_u64(entry->d_name, &pid))
-            add_process(candidates, (pid_t)pid, &ticks, now);
-    if (proc)
-        closedir(proc);
-    u64_map_free(&candidates->ticks);
-    candidates->ticks = ticks;
+    struct u64_map cpu_times = {0};
+    uint64_t now = clock_read(CLOCK_BOOTTIME);
+    pid_list pids = {0};
+    procfs_list_processes(&pids);
+    vec_for_each (pid, &pids)
+        add_process(candidates, *pid, &cpu_times, now);
+    vec_free(&pids);
+    u64_map_free(&candidates->cpu_times);
+    candidates->cpu_times = cpu_times;
     candidates->scanned_at = now;
 
     double total = 0;

@@ -22,7 +22,7 @@ struct candidate {
 struct candidates {
     VEC(struct candidate) list;
     struct arena arena;
-    struct u64_map ticks; /* by pid, at the last scan */
+    struct u64_map cpu_times; /* by pid, at the last scan */
     uint64_t scanned_at;
     struct string_pool user_names;
     struct u64_map users; /* by uid */

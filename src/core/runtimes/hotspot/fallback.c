@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/number.h"
+#include "base/procfs.h"
 #include "base/text.h"
 #include "core/runtimes/hotspot/attach.h"
 #include "core/runtimes/hotspot/counters.h"
@@ -26,20 +27,13 @@ struct fallback {
     uint64_t next_request, interval;
 };
 
-static bool read_proc_file(pid_t pid, const char *name, struct buffer *content)
-{
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-    return file_read(path, FILE_SIZE_LIMIT, content);
-}
-
 /* From the file that this very process has mapped, and named after itself. */
 static void read_counters(const struct fallback *fallback, struct buffer *counters)
 {
     struct buffer maps = {0};
     char ending[16];
     snprintf(ending, sizeof ending, "/%d", fallback->home.inner_pid);
-    read_proc_file(fallback->attach.pid, "maps", &maps);
+    procfs_read(fallback->attach.pid, "maps", &maps);
     char *path = maps.data ? strstr(maps.data, "/tmp/hsperfdata_") : NULL;
     path = strsep(&path, "\n");
     int fd =
@@ -72,8 +66,8 @@ static bool has_flag(const struct buffer *options, const char *name)
 static void read_flags(struct fallback *fallback)
 {
     struct buffer options = {0}, part = {0};
-    read_proc_file(fallback->attach.pid, "environ", &options);
-    if (read_proc_file(fallback->attach.pid, "cmdline", &part))
+    procfs_read(fallback->attach.pid, "environ", &options);
+    if (procfs_read(fallback->attach.pid, "cmdline", &part))
         buffer_append(&options, buffer_text(&part), part.size);
     buffer_truncate(&part, 0);
     read_counters(fallback, &part); /* they cover files of options, but are cut short */
@@ -126,7 +120,7 @@ bool fallback_has_frame_pointers(const struct fallback *fallback)
 static bool would_handle_sigquit(pid_t pid)
 {
     struct buffer status = {0};
-    read_proc_file(pid, "status", &status);
+    procfs_read(pid, "status", &status);
     const char *text = buffer_text(&status), *caught = strstr(text, "\nSigCgt:");
     bool would = caught && (strtoull(strchr(caught, ':') + 1, NULL, 16) >> (SIGQUIT - 1) & 1) &&
                  !strcasestr(text, "\nState:\tT");

@@ -1,7 +1,7 @@
 #include "core/runtimes/jit/jit_home.h"
 
-#include "base/clock.h"
 #include "base/file.h"
+#include "base/procfs.h"
 #include "core/naming/machine.h"
 
 #include <errno.h>
@@ -13,11 +13,6 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-enum { PROC_FILE_LIMIT = 1 << 20, FLAG_FORKED_WITHOUT_EXEC = 0x40 };
-
-/* The columns of /proc/PID/stat, counted as in its manual page. */
-enum { STAT_PARENT = 4, STAT_FLAGS = 9, STAT_START_TIME = 22, STAT_STACK = 28, STAT_COUNT };
 
 /* The result can be examined but not read. Absolute links start at `directory`. */
 static int look_up(int directory, const char *path, int flags)
@@ -38,39 +33,16 @@ void jit_home_open_under(struct jit_home *home, pid_t pid, const char *root)
     home->tmp = look_up(home->root, "/tmp", O_DIRECTORY);
 }
 
-static bool read_stat(pid_t pid, uint64_t columns[STAT_COUNT])
-{
-    char path[48], line[2048];
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    char *rest = file_read_line(path, line, sizeof line) ? strrchr(line, ')') : NULL;
-    for (size_t column = 2; rest && column < STAT_COUNT; column++)
-        columns[column] = strtoull(strsep(&rest, " "), NULL, 10);
-    return rest;
-}
-
 static void read_birth(struct jit_home *home, pid_t pid)
 {
-    uint64_t own[STAT_COUNT], parent[STAT_COUNT];
-    if (!read_stat(pid, own))
+    struct task_stat own, parent;
+    if (!procfs_read_stat(pid, 0, &own))
         return;
-    home->start_time = own[STAT_START_TIME] * (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+    home->start_time = own.start_time;
     /* An orphan's new parent has its stack elsewhere. */
-    if ((own[STAT_FLAGS] & FLAG_FORKED_WITHOUT_EXEC) && own[STAT_STACK] &&
-        read_stat((pid_t)own[STAT_PARENT], parent) && parent[STAT_STACK] == own[STAT_STACK])
-        home->forked_from = (pid_t)own[STAT_PARENT];
-}
-
-/* The first and the last number on a line of /proc/PID/status. */
-static bool find_numbers(const char *status, const char *label, uint32_t *first, uint32_t *last)
-{
-    const char *line = strstr(status, label);
-    if (!line)
-        return false;
-    char *rest;
-    *first = *last = (uint32_t)strtoul(line + strlen(label), &rest, 10);
-    while (*rest == '\t')
-        *last = (uint32_t)strtoul(rest + 1, &rest, 10);
-    return true;
+    if (own.is_unchanged_fork && own.stack_start && procfs_read_stat(own.parent, 0, &parent) &&
+        parent.stack_start == own.stack_start)
+        home->forked_from = own.parent;
 }
 
 void jit_home_open(struct jit_home *home, pid_t pid)
@@ -83,17 +55,15 @@ void jit_home_open(struct jit_home *home, pid_t pid)
     if (!is_alive)
         jit_home_open_under(home, pid, "/");
 
-    struct buffer status = {0};
-    uint32_t outer_pid, inner_pid;
-    snprintf(path, sizeof path, "%s/status", process.path);
-    if (file_read(path, PROC_FILE_LIMIT, &status)) {
-        const char *text = buffer_text(&status);
-        home->has_user = find_numbers(text, "\nUid:", &home->real_user, &home->file_user);
-        if (is_alive && find_numbers(text, "\nNStgid:", &outer_pid, &inner_pid))
-            home->inner_pid = (pid_t)inner_pid;
+    uint64_t first, last;
+    if (is_alive && procfs_read_status_ends(process.task, "NStgid", &first, &last))
+        home->inner_pid = (pid_t)last;
+    home->has_user = procfs_read_status_ends(process.task, "Uid", &first, &last);
+    if (home->has_user) {
+        home->real_user = (uid_t)first;
+        home->file_user = (uid_t)last;
         read_birth(home, pid);
     }
-    buffer_free(&status);
 }
 
 void jit_home_close(struct jit_home *home)

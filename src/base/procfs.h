@@ -16,19 +16,42 @@ struct task_stat {
     char name[TASK_NAME_SIZE];
     char state; /* R, S, D, Z and so on */
     pid_t parent;
-    bool is_kernel_thread;
+    bool is_unchanged_fork; /* it has not called exec */
+    unsigned threads;
+    int last_cpu;
+    uint64_t start_time;  /* on CLOCK_BOOTTIME */
+    uint64_t stack_start; /* 0 where that is hidden */
+    uint64_t resident_bytes, faults;
     uint64_t user_ns, system_ns;
     uint64_t children_user_ns, children_system_ns; /* of those that it has waited for */
 };
+
+/* A line of a maps file. */
+struct maps_line {
+    uint64_t start, end, file_offset, inode;
+    uint32_t device_major, device_minor;
+    bool is_executable;
+    char *path; /* in the line; empty for anonymous memory */
+};
+
+/* The whole of /proc/PID/NAME. A failure leaves the buffer empty, and the cause in errno. */
+bool procfs_read(pid_t pid, const char *name, struct buffer *content);
 
 /* The sum over the process's threads if `tid` is 0. */
 bool procfs_read_stat(pid_t pid, pid_t tid, struct task_stat *stat);
 
 /* The first number after "NAME:" in the task's status file. */
-bool procfs_read_status(pid_t tid, const char *name, int base, uint64_t *value);
+bool procfs_read_status(pid_t tid, const char *name, uint64_t *value);
+/* The last one too, which for an id is that in the task's own namespace. */
+bool procfs_read_status_ends(pid_t tid, const char *name, uint64_t *first, uint64_t *last);
+
+/* The cheapest way to learn whether a thread has run. Also false if the kernel does not say. */
+bool procfs_read_run_time(pid_t tid, uint64_t *ns);
 
 /* How long a thread has waited for a CPU in its life. */
 bool procfs_read_run_delay(pid_t pid, pid_t tid, uint64_t *ns);
+
+bool procfs_parse_maps_line(char *text, struct maps_line *line);
 
 /* The process to which a thread belongs, or 0. */
 pid_t procfs_process_of(pid_t tid);
