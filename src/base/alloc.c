@@ -51,12 +51,17 @@ char *xstrndup(const char *text, size_t length)
     return checked(strndup(text, length));
 }
 
+char *xvasprintf(const char *format, va_list arguments)
+{
+    char *text;
+    return checked(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+}
+
 char *xasprintf(const char *format, ...)
 {
-    char *text = NULL;
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    char *text = xvasprintf(format, arguments);
     va_end(arguments);
-    return checked(length < 0 ? NULL : text);
+    return text;
 }

@@ -19,6 +19,12 @@ static inline bool text_starts_with(const char *text, const char *prefix)
 
 bool text_ends_with(const char *text, const char *suffix);
 
+/* For sorting an array of pointers to text. */
+static inline int compare_texts(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
 /* What follows the last slash. */
 const char *text_base_name(const char *path);
 

@@ -15,13 +15,10 @@ static volatile sig_atomic_t interrupt_wakeup = -1;
 
 void console_say(const char *format, ...)
 {
-    char *text;
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    char *text = xvasprintf(format, arguments);
     va_end(arguments);
-    if (length < 0)
-        out_of_memory();
 
     /* One write, so that it does not interleave with a launched command's output. */
     struct buffer message = {0};

@@ -2,11 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/number.h"
+#include "base/remote_memory.h"
 
 #include <link.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
-#include <sys/uio.h>
 
 enum { SIZE_LIMIT = 1024 * 1024 };
 
@@ -25,11 +25,11 @@ struct binary *vdso_open_own(void)
 struct binary *vdso_open_in_process(pid_t pid, uint64_t start, uint64_t end)
 {
     size_t size = MIN(end - start, SIZE_LIMIT);
-    struct iovec ours = {xmalloc(size), size}, theirs = {(void *)(uintptr_t)start, size};
+    void *image = xmalloc(size);
     struct binary *binary = NULL;
-    if (process_vm_readv(pid, &ours, 1, &theirs, 1, 0) == (ssize_t)size)
-        binary = binary_open_memory(ours.iov_base, size, &HOME, NULL);
-    free(ours.iov_base);
+    if (remote_memory_read(pid, start, image, size) == (ssize_t)size)
+        binary = binary_open_memory(image, size, &HOME, NULL);
+    free(image);
     return binary;
 }
 

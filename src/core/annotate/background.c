@@ -1,7 +1,7 @@
 #include "core/annotate/background.h"
 
 #include "base/alloc.h"
-#include "core/naming/errand.h"
+#include "base/errand.h"
 
 struct background_loader {
     struct errand errand;

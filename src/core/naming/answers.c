@@ -29,9 +29,7 @@ const char *answers_printf(struct answers *answers, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    char *text;
-    if (vasprintf(&text, format, arguments) < 0)
-        out_of_memory();
+    char *text = xvasprintf(format, arguments);
     va_end(arguments);
     const char *kept = string_pool_intern(&answers->strings, text);
     free(text);

@@ -1,8 +1,8 @@
 /* Fetches missing debug files on a thread of its own, so that a slow server delays nothing else. */
 #pragma once
 
+#include "base/errand.h"
 #include "base/notices.h"
-#include "core/naming/errand.h"
 #include "symbols/binary.h"
 
 struct download {

@@ -1,11 +1,10 @@
 #include "core/naming/ifunc_targets.h"
 
 #include "base/alloc.h"
+#include "base/remote_memory.h"
 #include "base/text.h"
 #include "core/naming/machine.h"
 #include "symbols/got_slots.h"
-
-#include <sys/uio.h>
 
 struct ifunc_slot {
     uint64_t address; /* in the binary that has the slot */
@@ -151,8 +150,7 @@ static const struct symbol *best_slot_holding(struct caller *caller, struct load
     size_t size = binary_arch(loaded.binary) == ARCH_I386 ? sizeof(uint32_t) : sizeof(uint64_t);
     vec_for_each (slot, &caller->slots) {
         uint64_t value = 0;
-        struct iovec ours = {&value, size}, theirs = {(void *)(slot->address + loaded.bias), size};
-        if (process_vm_readv(task, &ours, 1, &theirs, 1, 0) != (ssize_t)size)
+        if (remote_memory_read(task, slot->address + loaded.bias, &value, size) != (ssize_t)size)
             break;
         if (value == wanted && (!best || symbol_compare_aliases(slot->ifunc, best) < 0))
             best = slot->ifunc;

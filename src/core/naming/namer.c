@@ -1,8 +1,8 @@
 #include "core/namer.h"
+#include "base/errand.h"
 
 #include "base/alloc.h"
 #include "base/number.h"
-#include "core/naming/errand.h"
 #include "core/naming/file_namer.h"
 #include "core/naming/kernel_namer.h"
 #include "core/naming/refiner.h"

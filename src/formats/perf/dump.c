@@ -83,8 +83,8 @@ static bool dump_mmap(FILE *out, const void *record)
     const struct file_identity *identity = &mmap.identity;
     fprintf(out, " %d: [0x%" PRIx64 "(0x%" PRIx64 ") @ 0x%" PRIx64, mmap.pid, mmap.start, mmap.size,
             mmap.file_offset);
-    for (size_t index = 0; index < identity->build_id.size; index++)
-        fprintf(out, "%s%02x", index ? "" : " build id ", identity->build_id.bytes[index]);
+    if (identity->build_id.size)
+        fprintf(out, " build id %s", build_id_format(&identity->build_id).text);
     if (identity->inode)
         fprintf(out, " %02x:%02x %" PRIu64, identity->device_major, identity->device_minor,
                 identity->inode);

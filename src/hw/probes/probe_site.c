@@ -38,11 +38,6 @@ static void add_kernel_function(const char *name, probe_site_list *sites)
     vec_push(sites, (struct probe_site){.kind = PROBE_KERNEL, .name = xstrdup(name)});
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 /* Lines are "name" or "name [module]", and a static function's name may repeat. */
 static void add_listed_functions(char *lines, const char *glob, probe_site_list *sites)
 {
@@ -52,7 +47,7 @@ static void add_listed_functions(char *lines, const char *glob, probe_site_list 
         if (*line && !text_starts_with(line, "__ftrace_invalid") && fnmatch(glob, line, 0) == 0)
             vec_push(&names, line);
     }
-    vec_sort(&names, compare_names);
+    vec_sort(&names, compare_texts);
     for (size_t i = 0; i < names.count; i++)
         if (i == 0 || !text_equals(names.items[i], names.items[i - 1]))
             add_kernel_function(names.items[i], sites);

@@ -108,11 +108,6 @@ bool tracefs_read(struct tracefs *tracefs, const char *path, struct buffer *cont
     return file_read(full_path, FILE_SIZE_LIMIT, content);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 const char *const *tracefs_list(struct tracefs *tracefs, size_t *count)
 {
     struct buffer text = {0};
@@ -121,7 +116,7 @@ const char *const *tracefs_list(struct tracefs *tracefs, size_t *count)
         for (char *line; (line = strsep(&rest, "\n"));)
             if (strchr(line, ':'))
                 vec_push(&tracefs->names, line);
-        vec_sort(&tracefs->names, compare_names);
+        vec_sort(&tracefs->names, compare_texts);
     }
     buffer_free(&text);
     tracefs->is_listed = true;

@@ -57,13 +57,10 @@ void page_add(struct page *page, enum role role, const char *label, const char *
 
 void page_printf(struct page *page, const char *label, const char *format, ...)
 {
-    char *text;
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    char *text = xvasprintf(format, arguments);
     va_end(arguments);
-    if (length < 0)
-        out_of_memory();
     page_add(page, ROLE_TEXT, label, text);
     free(text);
 }

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/number.h"
+#include "symbols/address_search.h"
 
 enum {
     HEAP_LIMIT = 8,
@@ -101,15 +102,7 @@ static struct blob *read_blob_at(struct code_cache *cache, uint64_t address)
 
 static size_t first_ending_after(const struct code_cache *cache, uint64_t address)
 {
-    size_t low = 0, high = cache->blobs.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (cache->blobs.items[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return count_up_to(&cache->blobs, address);
 }
 
 static void release(struct code_cache *cache, struct blob *blob)

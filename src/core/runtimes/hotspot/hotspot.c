@@ -3,11 +3,11 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/remote_memory.h"
 #include "base/text.h"
 #include "core/runtimes/hotspot/fallback.h"
 #include "core/runtimes/hotspot/java_frames.h"
 
-#include <sys/uio.h>
 #include <unistd.h>
 
 struct hotspot {
@@ -37,8 +37,7 @@ bool hotspot_can_read_children(void)
     if (scope >= YAMA_NOBODY || (scope == YAMA_ONLY_ADMIN && geteuid() != 0))
         return false;
     /* A seccomp filter can forbid the call altogether. */
-    return process_vm_readv(getpid(), &(struct iovec){&copy, sizeof copy}, 1,
-                            &(struct iovec){&scope, sizeof scope}, 1, 0) > 0;
+    return remote_memory_read(getpid(), (uintptr_t)&scope, &copy, sizeof copy) > 0;
 }
 
 static bool read_layout(struct profile *profile, const struct mapping *mapping, struct jvm *jvm)

@@ -1,10 +1,10 @@
 #include "core/runtimes/hotspot/jvm.h"
 
 #include "base/number.h"
+#include "base/remote_memory.h"
 #include "base/text.h"
 
 #include <errno.h>
-#include <sys/uio.h>
 
 enum { COPY_SIZE_LIMIT = 8 << 20, FLAG_LIMIT = 8192 };
 
@@ -12,8 +12,7 @@ size_t jvm_read_some(struct jvm *jvm, uint64_t address, void *bytes, size_t size
 {
     if (jvm->is_gone || !address)
         return 0;
-    ssize_t count = process_vm_readv(jvm->pid, &(struct iovec){bytes, size}, 1,
-                                     &(struct iovec){(void *)(uintptr_t)address, size}, 1, 0);
+    ssize_t count = remote_memory_read(jvm->pid, address, bytes, size);
     if (count >= 0)
         return (size_t)count;
     /* For good: the pid may go to another process. */

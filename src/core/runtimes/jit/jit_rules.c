@@ -3,10 +3,9 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/number.h"
+#include "base/remote_memory.h"
 #include "core/runtimes/jit/jitdump.h"
 #include "unwind/code_scan.h"
-
-#include <sys/uio.h>
 
 #define NAMELESS_LIFE_NS (2 * NS_PER_SECOND)
 
@@ -64,10 +63,10 @@ static void read_memory(struct jit_rules *rules, const struct jit_sources *sourc
     if (sources->clock != JIT_CLOCK_LIVE)
         return;
     buffer_truncate(&rules->code, 0);
-    struct iovec here = {buffer_extend(&rules->code, code->size), code->size};
-    struct iovec there = {(void *)(uintptr_t)code->start, code->size};
-    if (process_vm_readv(sources->process->pid, &here, 1, &there, 1, 0) == (ssize_t)code->size)
-        code->bytes = here.iov_base;
+    void *bytes = buffer_extend(&rules->code, code->size);
+    if (remote_memory_read(sources->process->pid, code->start, bytes, code->size) ==
+        (ssize_t)code->size)
+        code->bytes = bytes;
 }
 
 /* The function, or else what lies around the address. Its bytes are NULL if they cannot be had. */

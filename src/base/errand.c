@@ -1,4 +1,4 @@
-#include "core/naming/errand.h"
+#include "base/errand.h"
 
 #include "base/worker.h"
 
