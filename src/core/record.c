@@ -73,7 +73,7 @@ static void decode_branches(struct cursor *cursor, uint64_t type, struct sample_
 {
     sample->branch_sample_type = type;
     sample->branch_count = cursor_u64(cursor);
-    sample->branch_hw_index = word_if(cursor, type & PERF_SAMPLE_BRANCH_HW_INDEX);
+    word_if(cursor, type & PERF_SAMPLE_BRANCH_HW_INDEX);
     sample->branches = cursor_array(cursor, sample->branch_count, BRANCH_SIZE);
     if (type & BRANCH_SAMPLE_COUNTERS)
         cursor_array(cursor, sample->branch_count, WORD);

@@ -39,7 +39,7 @@ struct sample_record {
 
     const void *branches; /* three words each: from, to, flags */
     size_t branch_count;
-    uint64_t branch_sample_type, branch_hw_index;
+    uint64_t branch_sample_type;
 
     uint64_t regs_abi, regs_mask; /* user registers: one word for each bit of the mask */
     const void *regs;

@@ -81,8 +81,6 @@ uint64_t view_generation(const struct view *view);
 struct tree_row view_node(struct view *view, node_id node);
 /* Replaces `rows` with the children that have weight, in no order. */
 void view_children(struct view *view, node_id node, tree_rows *rows);
-/* NO_ID if there is none. */
-node_id view_child(struct view *view, node_id node, function_id function);
 
 /* One distinct stack of one thread. Several can have the same functions. */
 struct view_stack {

@@ -7,7 +7,6 @@
 #include "symbols/address_search.h"
 
 #include <errno.h>
-#include <fnmatch.h>
 #include <unistd.h>
 
 enum {
@@ -172,17 +171,6 @@ const struct kernel_symbol *kallsyms_find(const struct kallsyms *kallsyms, const
     for (size_t i = 0; i < kallsyms->symbols.count; i++) {
         const struct kernel_symbol *symbol = &kallsyms->symbols.items[i];
         if (symbol->name && text_equals(symbol->name, name))
-            return symbol;
-    }
-    return NULL;
-}
-
-const struct kernel_symbol *kallsyms_next_match(const struct kallsyms *kallsyms, const char *glob,
-                                                size_t *position)
-{
-    while (*position < kallsyms->symbols.count) {
-        const struct kernel_symbol *symbol = &kallsyms->symbols.items[(*position)++];
-        if (symbol->name && fnmatch(glob, symbol->name, 0) == 0)
             return symbol;
     }
     return NULL;

@@ -27,9 +27,5 @@ bool kallsyms_hides_addresses(const struct kallsyms *kallsyms);
 const struct kernel_symbol *kallsyms_lookup(const struct kallsyms *kallsyms, uint64_t address);
 const struct kernel_symbol *kallsyms_find(const struct kallsyms *kallsyms, const char *name);
 
-/* Visits the functions that match a glob: start with *position at 0, until it returns NULL. */
-const struct kernel_symbol *kallsyms_next_match(const struct kallsyms *kallsyms, const char *glob,
-                                                size_t *position);
-
 /* That of the running kernel. Its size is 0 if unknown. */
 struct build_id kernel_build_id(void);

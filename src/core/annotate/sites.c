@@ -128,7 +128,8 @@ void code_sites_of_function(const struct view *view, function_id function, code_
     free(wanted);
 }
 
-void code_sites_all(const struct view *view, code_sites *sites)
+/* The real functions that have samples of their own. */
+static void code_sites_all(const struct view *view, code_sites *sites)
 {
     run_search(view, (struct search){.accepts = is_any}, sites);
     size_t kept = 0;

@@ -22,9 +22,6 @@ static inline uint64_t instruction_offset(struct frame frame)
 /* Each of these replaces `sites`, and puts the hottest first. */
 void code_sites_of_function(const struct view *view, function_id function, code_sites *sites);
 
-/* The real functions that have samples of their own. */
-void code_sites_all(const struct view *view, code_sites *sites);
-
 /* What was sampled under the call at these offsets, wherever it led. */
 void code_sites_called_from(const struct view *view, const struct module *module, uint64_t offset,
                             uint32_t size, code_sites *sites);

@@ -163,13 +163,6 @@ void view_children(struct view *view, node_id node, tree_rows *rows)
     }
 }
 
-node_id view_child(struct view *view, node_id node, function_id function)
-{
-    if (view->inverted)
-        inverted_tree_open(view->inverted, node);
-    return call_tree_find(shown_tree(view), node, function);
-}
-
 typedef VEC(function_id) function_path;
 
 static void reverse(function_id *functions, size_t count)

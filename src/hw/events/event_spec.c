@@ -71,14 +71,6 @@ bool event_variant_covers(const struct event_variant *variant, int cpu)
     }
 }
 
-const struct event_variant *event_spec_variant_on(const struct event_spec *spec, int cpu)
-{
-    for (size_t i = 0; i < spec->variants.count; i++)
-        if (event_variant_covers(&spec->variants.items[i], cpu))
-            return &spec->variants.items[i];
-    return NULL;
-}
-
 struct open_call {
     const struct kernel *kernel;
     const struct event_spec *spec;

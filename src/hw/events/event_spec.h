@@ -67,9 +67,6 @@ bool event_attr_needs_kernel(const struct perf_event_attr *attr);
 bool event_variants_share_cpus(const struct event_variant *a, const struct event_variant *b);
 bool event_variant_covers(const struct event_variant *variant, int cpu);
 
-/* The variant that counts on this CPU, or NULL. */
-const struct event_variant *event_spec_variant_on(const struct event_spec *spec, int cpu);
-
 /*
  * Opens `attr`, a variant's attributes completed by the caller, and applies the filter. It steps
  * precision down and excludes the kernel where it must, and leaves what worked in `attr`. On

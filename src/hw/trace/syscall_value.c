@@ -151,7 +151,7 @@ static const char *restart_name(int code)
     return index < ARRAY_COUNT(names) ? names[index] : NULL;
 }
 
-void result_print_error_name(int code, struct buffer *out)
+static void result_print_error_name(int code, struct buffer *out)
 {
     const char *name = restart_name(code) ? restart_name(code) : strerrorname_np(code);
     if (name)

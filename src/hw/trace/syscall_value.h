@@ -46,4 +46,3 @@ static inline bool result_is_error(int64_t result)
 
 /* "3", "0x7f3c5a200000" or "-1 ENOENT (No such file or directory)". */
 void result_print(const char *syscall, int64_t result, bool is_32_bit, struct buffer *out);
-void result_print_error_name(int code, struct buffer *out);

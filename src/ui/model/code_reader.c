@@ -199,7 +199,8 @@ bool code_reader_go_back(struct code_reader *reader, struct view *view)
     return true;
 }
 
-int code_reader_address_digits(const struct code_reader *reader)
+/* How many hexadecimal digits of an address tell this code's instructions apart. */
+static int code_reader_address_digits(const struct code_reader *reader)
 {
     const struct code_instruction *items = reader->code->instructions.items;
     uint64_t first = reader->code->instructions.count ? items[0].listed.address : 0;

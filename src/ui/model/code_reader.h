@@ -64,8 +64,5 @@ bool code_reader_go_to_heat(struct code_reader *reader, bool is_next);
 /* To the nearest row with this text, starting so many rows on, and going round. */
 bool code_reader_search(struct code_reader *reader, const char *text, int step);
 
-/* How many hexadecimal digits of an address tell this code's instructions apart. */
-int code_reader_address_digits(const struct code_reader *reader);
-
-/* Appends those digits, and the text. */
+/* Appends the digits that tell this code's addresses apart, and the text. */
 void code_reader_format(const struct code_reader *reader, uint32_t instruction, struct buffer *out);

@@ -154,6 +154,19 @@ size_t hits_first_telling_field(const struct hits *hits, event_id event)
     return is_system_call(hits->formats.items[event]) ? 1 : 0;
 }
 
+static void hit_print_field(const struct hit *hit, size_t field, struct buffer *out)
+{
+    size_t own_count = own_field_count(hit->format);
+    if (field < own_count)
+        trace_format_print_field(hit->format, field, hit->raw, hit->raw_size, out);
+    else if (field - own_count == FIELD_THREAD)
+        buffer_printf(out, "%s %d", hit->thread->name, hit->thread->tid);
+    else if (hit->sample->cpu >= 0)
+        buffer_printf(out, "%d", hit->sample->cpu);
+    else
+        buffer_append_text(out, "[not recorded]");
+}
+
 /* The print format of a system call has every argument in padded hexadecimal. */
 void hit_print_fields(const struct hit *hit, struct buffer *out)
 {
@@ -168,19 +181,6 @@ void hit_print_fields(const struct hit *hit, struct buffer *out)
                       trace_format_field_name(hit->format, field));
         hit_print_field(hit, field, out);
     }
-}
-
-void hit_print_field(const struct hit *hit, size_t field, struct buffer *out)
-{
-    size_t own_count = own_field_count(hit->format);
-    if (field < own_count)
-        trace_format_print_field(hit->format, field, hit->raw, hit->raw_size, out);
-    else if (field - own_count == FIELD_THREAD)
-        buffer_printf(out, "%s %d", hit->thread->name, hit->thread->tid);
-    else if (hit->sample->cpu >= 0)
-        buffer_printf(out, "%d", hit->sample->cpu);
-    else
-        buffer_append_text(out, "[not recorded]");
 }
 
 void breakdown_free(struct breakdown *breakdown)

@@ -27,7 +27,8 @@ const void *list_selected(const struct list *list)
     return list->count ? list->rows + list->cursor * list->row_size : NULL;
 }
 
-void list_want(struct list *list, uint64_t key)
+/* The cursor goes to this key at the next list_replace(). */
+static void list_want(struct list *list, uint64_t key)
 {
     list->key = key;
     list->has_key = true;

@@ -22,9 +22,6 @@ void list_replace(struct list *list, const void *rows, size_t count, size_t row_
 const void *list_selected(const struct list *list);
 void list_select(struct list *list, size_t row);
 
-/* The cursor goes to this key at the next list_replace(). */
-void list_want(struct list *list, uint64_t key);
-
 /* Acts on an input code that moves vertically. False for any other. */
 bool list_move(struct list *list, int code);
 

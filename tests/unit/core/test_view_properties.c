@@ -59,6 +59,18 @@ static void check_tree(struct view *view, node_id node, unsigned depth)
     vec_free(&children);
 }
 
+static node_id find_child(struct view *view, node_id node, function_id function)
+{
+    tree_rows children = {0};
+    view_children(view, node, &children);
+    node_id found = NO_ID;
+    vec_for_each (child, &children)
+        if (child->function == function)
+            found = child->node;
+    vec_free(&children);
+    return found;
+}
+
 static void check_same_tree(struct view *a, node_id in_a, struct view *b, node_id in_b)
 {
     assert_int_not_equal(in_b, NO_ID);
@@ -67,7 +79,7 @@ static void check_same_tree(struct view *a, node_id in_a, struct view *b, node_i
     tree_rows children = {0};
     view_children(a, in_a, &children);
     vec_for_each (child, &children)
-        check_same_tree(a, child->node, b, view_child(b, in_b, child->function));
+        check_same_tree(a, child->node, b, find_child(b, in_b, child->function));
     vec_free(&children);
 }
 

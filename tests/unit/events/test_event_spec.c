@@ -7,6 +7,14 @@
 #include <errno.h>
 #include <linux/hw_breakpoint.h>
 
+static const struct event_variant *variant_on(const struct event_spec *spec, int cpu)
+{
+    for (size_t i = 0; i < spec->variants.count; i++)
+        if (event_variant_covers(&spec->variants.items[i], cpu))
+            return &spec->variants.items[i];
+    return NULL;
+}
+
 static event_list parse(struct scripted_kernel *scripted, const char *text)
 {
     event_list events = {0};
@@ -104,11 +112,11 @@ static void intel_hybrid_opens_on_each_core_type(void **state)
     scripted_pmus_add_intel_hybrid(*state);
     event_list events = parse(*state, "instructions,r1a,cpu_atom/cycles/,faults");
     const struct event_spec *specs = events.items;
-    assert_int_equal(event_spec_variant_on(&specs[0], 0)->attr.config, 4ULL << 32 | 1);
-    assert_int_equal(event_spec_variant_on(&specs[0], 5)->attr.config, 10ULL << 32 | 1);
-    assert_null(event_spec_variant_on(&specs[0], 2));
-    assert_int_equal(event_spec_variant_on(&specs[1], 1)->attr.type, ATOM_TYPE);
-    assert_null(event_spec_variant_on(&specs[2], 0));
+    assert_int_equal(variant_on(&specs[0], 0)->attr.config, 4ULL << 32 | 1);
+    assert_int_equal(variant_on(&specs[0], 5)->attr.config, 10ULL << 32 | 1);
+    assert_null(variant_on(&specs[0], 2));
+    assert_int_equal(variant_on(&specs[1], 1)->attr.type, ATOM_TYPE);
+    assert_null(variant_on(&specs[2], 0));
     assert_int_equal(specs[3].variants.count, 1);
     event_list_free(&events);
 }
@@ -117,9 +125,9 @@ static void arm_hybrid_uses_each_pmus_own_name(void **state)
 {
     scripted_pmus_add_arm_hybrid(*state);
     event_list events = parse(*state, "cycles");
-    assert_int_equal(event_spec_variant_on(events.items, 0)->attr.type, BIG_ARM_TYPE);
-    assert_int_equal(event_spec_variant_on(events.items, 1)->attr.type, LITTLE_ARM_TYPE);
-    assert_int_equal(event_spec_variant_on(events.items, 1)->attr.config, 0x11);
+    assert_int_equal(variant_on(events.items, 0)->attr.type, BIG_ARM_TYPE);
+    assert_int_equal(variant_on(events.items, 1)->attr.type, LITTLE_ARM_TYPE);
+    assert_int_equal(variant_on(events.items, 1)->attr.config, 0x11);
     event_list_free(&events);
 }
 

@@ -110,8 +110,7 @@ static void test_zeros_are_explained(void **state)
     assert_contains(bench.profile->kernel->naming_problem, "kptr_restrict");
 
     struct kallsyms *kallsyms = kallsyms_read(bench.path, NULL);
-    size_t position = 0;
-    assert_string_equal(kallsyms_next_match(kallsyms, "vfs_*", &position)->name, "vfs_read");
+    assert_true(kallsyms_hides_addresses(kallsyms));
     kallsyms_free(kallsyms);
     bench_close(&bench);
 }
