@@ -37,7 +37,7 @@ node_id call_tree_nearest(const struct call_tree *tree, node_id node, function_i
 }
 
 /* Most nodes have one child, so the first stays first and only its siblings go in the index. */
-node_id call_tree_find(const struct call_tree *tree, node_id parent, function_id function)
+static node_id find_child(const struct call_tree *tree, node_id parent, function_id function)
 {
     node_id first = tree->links.items[parent].first_child;
     if (!first)
@@ -52,7 +52,7 @@ node_id call_tree_find(const struct call_tree *tree, node_id parent, function_id
 
 node_id call_tree_child(struct call_tree *tree, node_id parent, function_id function)
 {
-    node_id child = call_tree_find(tree, parent, function);
+    node_id child = find_child(tree, parent, function);
     if (child != NO_ID)
         return child;
     child = (node_id)tree->nodes.count;

@@ -39,7 +39,6 @@ struct call_tree {
 void call_tree_init(struct call_tree *tree);
 void call_tree_free(struct call_tree *tree);
 
-node_id call_tree_find(const struct call_tree *tree, node_id parent, function_id function);
 node_id call_tree_child(struct call_tree *tree, node_id parent, function_id function);
 
 /* The node itself or its nearest ancestor with this function, else VIEW_ROOT. */
