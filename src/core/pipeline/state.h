@@ -1,0 +1,36 @@
+/* What the files of the pipeline share. It belongs to the source's thread. */
+#pragma once
+
+#include "core/pipeline.h"
+#include "core/pipeline/chain_cache.h"
+#include "core/pipeline/deferred.h"
+#include "core/pipeline/mapper.h"
+#include "core/pipeline/record_queue.h"
+#include "core/pipeline/task_table.h"
+
+struct layout {
+    struct perf_event_attr attr;
+    event_id event;
+};
+
+struct pipeline {
+    struct profile *profile;
+    VEC(struct layout) layouts;
+    struct u64_map layout_by_id;
+    struct u64_map counter_values; /* the last value that a sample read, by counter */
+
+    struct record_queue queue;
+    uint64_t newest_time, round_time;
+
+    struct process *kernel;
+    struct task_table *tasks;
+    struct mapper mapper;
+    struct stack_builder *builder;
+    struct deferred_samples deferred;
+    struct chain_cache chains;
+
+    struct pipeline_observer observer;
+    struct dump_usage dump_usage;
+    uint64_t lost_in_rings, lost_in_summary;
+    uint64_t lost_at_last_sample;
+};
