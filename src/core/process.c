@@ -1,28 +1,15 @@
 #include "core/process.h"
 
 #include "base/number.h"
+#include "symbols/address_search.h"
 
 #include <string.h>
 
 enum { RECENT_MAPPINGS = 1024 };
 
-/* The index of the first mapping that ends after the address. */
-static size_t first_ending_after(const struct process *process, uint64_t address)
-{
-    size_t low = 0, high = process->current.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (process->current.items[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 const struct mapping *process_find(const struct process *process, uint64_t address)
 {
-    size_t index = first_ending_after(process, address);
+    size_t index = first_ending_after(&process->current, address);
     if (index == process->current.count || process->current.items[index].start > address)
         return NULL;
     return &process->current.items[index];
@@ -44,7 +31,7 @@ void process_map(struct process *process, struct mapping mapping)
     vec_reserve(&process->current, process->current.count + 2);
 
     struct mapping *all = process->current.items;
-    size_t first = first_ending_after(process, mapping.start), last = first;
+    size_t first = first_ending_after(&process->current, mapping.start), last = first;
     while (last < process->current.count && all[last].start < mapping.end)
         last++;
 

@@ -24,7 +24,7 @@ uint32_t function_code_find(const struct function_code *code, uint64_t offset)
         if (offset - span->offset >= span->size)
             continue;
         const struct code_instruction *first = &code->instructions.items[span->first];
-        size_t index = count_items_up_to(first, span->count, sizeof *first, offset) - 1;
+        size_t index = count_items_up_to(first, span->count, sizeof *first, 0, offset) - 1;
         if (offset - first[index].offset < first[index].listed.size)
             return span->first + (uint32_t)index;
     }

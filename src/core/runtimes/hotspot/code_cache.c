@@ -100,11 +100,6 @@ static struct blob *read_blob_at(struct code_cache *cache, uint64_t address)
     return NULL;
 }
 
-static size_t first_ending_after(const struct code_cache *cache, uint64_t address)
-{
-    return count_up_to(&cache->blobs, address);
-}
-
 static void release(struct code_cache *cache, struct blob *blob)
 {
     cache->memory -= blob_memory(blob);
@@ -140,7 +135,7 @@ static void insert(struct code_cache *cache, struct blob *blob, uint64_t time)
         drop_older_half(cache);
     vec_reserve(&cache->blobs, cache->blobs.count + 1);
     struct cached_blob *all = cache->blobs.items;
-    size_t first = first_ending_after(cache, blob->start), last = first;
+    size_t first = first_ending_after(&cache->blobs, blob->start), last = first;
     for (; last < cache->blobs.count && all[last].blob->start < blob->end; last++) {
         if (ran_lately(all[last].blob, time))
             blob->doubtful_until = clock_now();
@@ -175,7 +170,7 @@ static struct blob *look_again(struct code_cache *cache, struct blob *known, uin
 struct blob *code_cache_find(struct code_cache *cache, uint64_t address, uint64_t time,
                              uint64_t freed_by)
 {
-    size_t index = first_ending_after(cache, address);
+    size_t index = first_ending_after(&cache->blobs, address);
     struct blob *blob = index < cache->blobs.count ? cache->blobs.items[index].blob : NULL;
     if (blob && blob->start > address)
         blob = NULL;

@@ -13,7 +13,7 @@ struct code_cache {
     struct jvm *jvm;
     VEC(struct code_heap) heaps;
     VEC(struct cached_blob {
-        uint64_t end; /* first, as the key of the search */
+        uint64_t end;
         struct blob *blob;
     }) blobs; /* sorted and disjoint */
     size_t memory;
