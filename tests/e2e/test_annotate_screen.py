@@ -20,7 +20,7 @@ def recorded(compile_program):
 def wait_for_selection(screen, pattern):
     """The selected row is the one below the titles that has a background."""
     def selected():
-        rows = screen.text(colours=True).split("\n")[5:]
+        rows = screen.text(colours=True).partition("shares of this function")[2].split("\n")[1:]
         row = next((row for row in rows if re.search(r"\x1b\[(48;|7m)", row)), "")
         return re.sub(r"\x1b\[[\d;]*m", "", row)
     wait_until(lambda: re.search(pattern, selected()), describe=screen.text)

@@ -125,14 +125,19 @@ static bool is_fragment(const char *name)
 static bool add_matches(struct site_maker *maker, const char *glob, struct error *error)
 {
     const char *unresolved = NULL;
+    /* Copied first, because adding a site looks addresses up, which can rearrange the table. */
+    VEC(struct symbol) matches = {0};
     size_t position = 0;
     for (const struct symbol *symbol;
-         (symbol = symbol_table_next_match(maker->symbols, glob, &position));) {
+         (symbol = symbol_table_next_match(maker->symbols, glob, &position));)
+        vec_push(&matches, *symbol);
+    vec_for_each (symbol, &matches) {
         if (!symbol->is_resolver && !is_fragment(symbol->name))
             add_site(maker, symbol, symbol->name);
         else if (symbol->is_resolver && !add_indirect_site(maker, symbol))
             unresolved = symbol->name;
     }
+    vec_free(&matches);
     if (unresolved && (!maker->added.count || !probe_name_is_glob(glob))) {
         error_format(error, 0, false,
                      "%s is an indirect function (IFUNC), and ptop cannot see its code in %s",
