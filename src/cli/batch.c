@@ -2,12 +2,14 @@
 
 #include "base/clock.h"
 #include "base/number.h"
+#include "base/text.h"
 #include "cli/console.h"
 #include "core/compaction.h"
 #include "core/health.h"
 #include "core/steering.h"
 #include "formats/input.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <unistd.h>
@@ -213,4 +215,19 @@ void batch_close(struct batch *batch)
 {
     session_free(batch->session);
     batch->session = NULL;
+}
+
+FILE *batch_open_log(const char *path, bool appends, struct target_request *target,
+                     struct error *error)
+{
+    if (!path)
+        return stderr;
+    if (text_equals(path, "-")) {
+        target->output = COMMAND_OUTPUT_TO_STDERR;
+        return stdout;
+    }
+    FILE *out = fopen(path, appends ? "ae" : "we");
+    if (!out)
+        error_set_errno(error, errno, "cannot write %s", path);
+    return out;
 }

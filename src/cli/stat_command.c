@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/number.h"
 #include "base/text.h"
+#include "cli/batch.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/shared_options.h"
@@ -9,7 +10,6 @@
 #include "hw/events/pmu.h"
 #include "hw/target/children.h"
 
-#include <errno.h>
 #include <poll.h>
 
 struct stat_settings {
@@ -127,16 +127,9 @@ static bool add_default_events(struct stat_settings *settings, struct error *err
 
 static bool open_output(struct stat_settings *settings, struct error *error)
 {
-    FILE **out = &settings->printer.out;
-    if (!settings->output) {
-        *out = stderr;
-    } else if (text_equals(settings->output, "-")) {
-        *out = stdout;
-        settings->target.output = COMMAND_OUTPUT_TO_STDERR;
-    } else {
-        *out = fopen(settings->output, settings->appends ? "ae" : "we");
-    }
-    return *out || error_set_errno(error, errno, "cannot write %s", settings->output);
+    settings->printer.out =
+        batch_open_log(settings->output, settings->appends, &settings->target, error);
+    return settings->printer.out != NULL;
 }
 
 static bool close_output(const struct stat_settings *settings, struct error *error)

@@ -152,19 +152,6 @@ static int finish(struct trace *trace)
     return trace->write_failure ? EXIT_FAILURE : batch_command_status(&trace->batch);
 }
 
-static bool open_output(struct trace *trace, struct error *error)
-{
-    const char *path = trace->settings.output;
-    if (path && text_equals(path, "-")) {
-        trace->out = stdout;
-        trace->settings.target.output = COMMAND_OUTPUT_TO_STDERR;
-    } else {
-        /* In place, unlike other results, so that it can be followed as it grows. */
-        trace->out = path ? fopen(path, "we") : stderr;
-    }
-    return trace->out || error_set_errno(error, errno, "cannot write %s", path);
-}
-
 static int trace_target(struct trace *trace)
 {
     struct settings *settings = &trace->settings;
@@ -182,7 +169,9 @@ static int trace_target(struct trace *trace)
                                              .listener = {take_call, trace},
                                              .notices = trace->notices};
     trace->tracer = syscall_tracer_open(kernel_real(), &request, &settings->sampling, &error);
-    if (!trace->tracer || !open_output(trace, &error))
+    if (trace->tracer)
+        trace->out = batch_open_log(settings->output, false, &settings->target, &error);
+    if (!trace->out)
         return console_fail(&error);
     struct profile_options options = {
         .no_inline = true, .details = DETAIL_PAYLOADS, .sample_limit = BACKLOG_LIMIT};
