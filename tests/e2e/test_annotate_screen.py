@@ -10,6 +10,7 @@ from harness import PROGRAMS, ptop, run, wait_until
 from harness.addresses import functions, recording_of
 from harness.annotations import hottest, instructions, record_once
 from harness.terminal import ptop_screen
+from harness.tools import require
 
 
 @pytest.fixture(scope="module")
@@ -87,8 +88,7 @@ def test_it_updates_live(compile_program, spawn):
 
 
 def test_compiled_java(spawn):
-    if not shutil.which("javac"):
-        pytest.skip("no JDK is installed")
+    require("javac")
     run("javac", "-d", ".", PROGRAMS / "java/HotLine.java")
     java = spawn("java", "-XX:+UseSerialGC", "-Xcomp", "-XX:-TieredCompilation",
                  "-XX:CompileCommand=compileonly,HotLine::work", "HotLine")
@@ -128,8 +128,7 @@ def test_a_hung_objdump_stalls_nothing(recorded):
 @pytest.fixture
 def packaged():
     """A recording of a program whose inlined calls are only in a .dwp package."""
-    if not shutil.which("llvm-symbolizer") or not shutil.which("llvm-dwp"):
-        pytest.skip("LLVM's tools are not installed")
+    require("llvm-symbolizer", "llvm-dwp")
     run("gcc", "-O2", "-g", "-gdwarf-4", "-gsplit-dwarf", "-o", "app", PROGRAMS / "hot_loop.c")
     split = next(Path().glob("*.dwo"))
     run("llvm-dwp", "-o", "app.dwp", split)

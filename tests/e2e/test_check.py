@@ -1,11 +1,11 @@
 """`ptop check`, and the command line as a whole."""
 import os
 import re
-import shutil
 
 import pytest
 
 from harness import AS_USER, PTOP, ROOT, ptop, run
+from harness.tools import require
 
 
 def commands():
@@ -25,8 +25,7 @@ def test_each_row_agrees_with_its_exit_status():
 
 
 def test_pmu_row_agrees_with_perf():
-    if not shutil.which("perf"):
-        pytest.skip("perf is not installed")
+    require("perf")
     counted = run("perf", "stat", "-x,", "-e", "cycles:u", "true", status=None).stderr
     assert rows(ptop("check").stdout)["pmu"] == ("yes" if counted[:1].isdigit() else "no")
 

@@ -11,13 +11,13 @@ import pytest
 
 from harness import PROGRAMS, run, wait_until
 from harness.addresses import build_id, functions, recording_of, source_frames
+from harness.tools import require
 
 CHAIN = ["innermost", "middle", "private_loop"]
 
 
 def assert_agrees_with_addr2line(binary, tool, step):
-    if not shutil.which(tool):
-        pytest.skip(f"{tool} is not installed")
+    require(tool)
     addresses = sorted({address for found in functions(binary).values()
                         for address in found[::step]})
     ours = recording_of(binary, addresses).frames()
@@ -48,8 +48,7 @@ def test_private_cxx_functions_keep_their_scopes(compile_program, flags):
 
 
 def test_rust_agrees_with_addr2line():
-    if not shutil.which("rustc"):
-        pytest.skip("rustc is not installed")
+    require("rustc")
     run("rustc", "-g", "-O", "-o", "app", PROGRAMS / "inlining.rs")
     assert_agrees_with_addr2line("app", "llvm-addr2line", 53)
     tally = next(found for name, found in functions("app").items() if "inlining5tally" in name)
@@ -123,8 +122,7 @@ def test_debug_file_by_build_id(program, has_binary):
 @pytest.fixture
 def shrunk(program, compile_program, tmp_path):
     """A program whose debug info dwz has moved in part to served/common.debug."""
-    if not shutil.which("dwz"):
-        pytest.skip("dwz is not installed")
+    require("dwz")
     os.mkdir("served")
     first = shutil.copy(program, "served/first")
     second = shutil.copy(compile_program("named.c", "-g", "-no-pie"), "served/second")
@@ -146,8 +144,7 @@ def port():
 
 
 def test_debuginfod(shrunk, spawn, port, monkeypatch):
-    if not shutil.which("debuginfod"):
-        pytest.skip("debuginfod is not installed")
+    require("debuginfod")
     url = f"http://127.0.0.1:{port}"
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     spawn("debuginfod", "-F", "-p", port, "-d", "index.sqlite", "-c", 1, "served",

@@ -3,7 +3,6 @@ import html
 import json
 import os
 import re
-import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -11,6 +10,7 @@ import pytest
 
 from harness import PTOP, ROOT, Folded, export, ptop, run
 from harness.texts import SAMPLE, script_text, write
+from harness.tools import require
 
 FORMATS = ["folded", "svg", "html", "pprof", "speedscope", "json"]
 HOSTILE = ["</script><script>document.title='owned'</script>", "]]><a b=\"'&amp", "back\\slash (x)"]
@@ -124,8 +124,7 @@ def test_speedscope(sample):
 
 
 def test_pprof(sample):
-    if not shutil.which("go"):
-        pytest.skip("go is not installed")
+    require("go")
     ptop("export", "-i", sample, "-o", "a.pb.gz")
     top = run("go", "tool", "pprof", "-top", "-tagfocus=thread=app", "a.pb.gz").stdout
     figures = {words[-1]: (words[0], words[3]) for words in map(str.split, top.splitlines())
@@ -177,8 +176,7 @@ document.getElementById("heading").textContent = JSON.stringify(seen);
 
 @pytest.mark.parametrize("extension, end", [("svg", "</svg>"), ("html", "</body>")])
 def test_zoom_and_search_in_a_browser(extension, end, tmp_path):
-    if not shutil.which("chromium"):
-        pytest.skip("chromium is not installed")
+    require("chromium")
     page = tmp_path / f"a.{extension}"
     text = f"main;parse 50\nmain;walk;walk;leaf 10\nmain;walk 30\nmain;{HOSTILE[0]} 10\n"
     ptop("export", "-i", write("input", text), "-o", page)

@@ -10,6 +10,7 @@ import pytest
 from harness import PTOP, ROOT, export, ptop, run, streams
 from harness.terminal import Terminal
 from harness.texts import SAMPLE, write
+from harness.tools import require
 
 RECORDING = ROOT / "tests/data/version-1.data"
 READERS = [["report"], ["report", "--stats"], ["report", "-D"], ["script"], ["export"],
@@ -145,8 +146,7 @@ def test_a_recording_is_truncated_under_the_browser():
 
 @pytest.mark.parametrize("text", [SAMPLE, "a;b 1\n" * 9 + "a;c 2\n"], ids=["script", "folded"])
 def test_text_in_zstd(text):
-    if not shutil.which("zstd"):
-        pytest.skip("zstd is not installed")
+    require("zstd")
     packed = run("zstd", "-c", input=text.encode(), text=False).stdout
     assert export("-i", write("a", packed * 2)).stacks == export("-i", "-", input=text * 2).stacks
     result = ptop("export", "-i", write("cut", packed + packed[:-9]))

@@ -1,7 +1,6 @@
 """Java on HotSpot with no set-up. PTOP_TEST_JDKS lists the homes of further JDKs, with colons."""
 import os
 import re
-import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import AS_USER, PROGRAMS, PTOP, Folded, export, ptop, run, wait_until
+from harness.tools import require
 
 OTHER_JDKS = [home for home in os.environ.get("PTOP_TEST_JDKS", "").split(":") if home]
 CHAIN = ("Chains.outer", "Chains.middle", "Chains.inner")
@@ -18,8 +18,7 @@ FOREVER = 600
 
 @pytest.fixture(scope="session")
 def classes(public_dir):
-    if not shutil.which("javac"):
-        pytest.skip("no JDK is installed")
+    require("javac")
     folder = public_dir / "classes"
     run("javac", "--release", 11, "-d", folder, *(PROGRAMS / "java").glob("*.java"))
     return folder

@@ -2,7 +2,6 @@
 import os
 import re
 import resource
-import shutil
 import struct
 
 import pytest
@@ -10,6 +9,7 @@ import pytest
 from harness import Folded, export, ptop, run, streams
 from harness.terminal import ptop_screen
 from harness.texts import SAMPLE, write
+from harness.tools import require
 
 NAME_LIMIT = 256 << 10
 DEPTH_LIMIT = 8192
@@ -31,8 +31,7 @@ def zstd_run(byte, blocks):
 
 
 def zstd(data):
-    if not shutil.which("zstd"):
-        pytest.skip("zstd is not installed")
+    require("zstd")
     return run("zstd", "-c", input=data, text=False).stdout
 
 

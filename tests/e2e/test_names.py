@@ -13,19 +13,15 @@ import pytest
 
 from harness import PROGRAMS, Folded, ptop, run
 from harness.addresses import AddressRecording, build_id, functions, recording_of
+from harness.tools import require
 
 FS_IOC_GETVERSION = 0x80087601
 X86 = os.uname().machine == "x86_64"
 only_x86 = pytest.mark.skipif(not X86, reason="needs x86-64")
 
 
-def need(tool):
-    if not shutil.which(tool):
-        pytest.skip(f"{tool} is not installed")
-
-
 def linker_flags(linker):
-    need(f"ld.{linker}")
+    require(f"ld.{linker}")
     return [f"-fuse-ld={linker}"]
 
 
@@ -107,7 +103,7 @@ def test_overloads_stay_apart(compile_program):
 
 
 def test_minidebuginfo(program, private_loop):
-    need("xz")
+    require("xz")
     run("objcopy", "--only-keep-debug", program, "mini")
     run("objcopy", "-S", "--keep-symbol=private_loop", "mini")
     run("xz", "mini")
@@ -117,7 +113,7 @@ def test_minidebuginfo(program, private_loop):
 
 @pytest.mark.parametrize("flags", [[], ["-buildmode=pie", "-ldflags=-linkmode=external"]])
 def test_stripped_go(flags):
-    need("go")
+    require("go")
     run("go", "build", *flags, "-o", "whole", PROGRAMS / "frameless_leaf.go")
     wanted = {addresses[len(addresses) // 2]: name for name, addresses in functions("whole").items()
               if re.fullmatch(r"(main|runtime)\.(main|mallocgc|gcDrain)", name)}

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import PTOP, ROOT, Folded, export, ptop, run, wait_until
+from harness.tools import require
 
 SAMPLE_LINE = re.compile(r"^\s*(\d+)\s+(\S+):\s*$", re.M)
 VERSION_1 = ROOT / "tests/data/version-1.data"
@@ -35,8 +36,7 @@ def sample_count(path):
 
 @pytest.fixture
 def perf(tmp_path):
-    if not shutil.which("perf"):
-        pytest.skip("perf is not installed")
+    require("perf")
     return lambda *words, **options: run("perf", "--buildid-dir", tmp_path / "ids", *words,
                                          **options)
 

@@ -1,7 +1,6 @@
 """The text of `report`, `script` and `diff`."""
 import json
 import re
-import shutil
 import struct
 import subprocess
 from pathlib import Path
@@ -10,6 +9,7 @@ import pytest
 
 from harness import PTOP, export, ptop, run, wait_until
 from harness.texts import SAMPLE, rows, script_text, write
+from harness.tools import require
 
 FINISHED_ROUND = 68
 
@@ -113,8 +113,7 @@ def test_script_refuses_what_the_input_lacks():
     ("mem-weight-struct-5.17.data", ["-F", "addr,weight,ip"]),
 ])
 def test_script_agrees_with_perf(corpus, name, flags):
-    if not shutil.which("perf"):
-        pytest.skip("perf is not installed")
+    require("perf")
 
     def words(result):  # versions of perf differ in widths, and in what ends a branch
         return re.sub(r"(/[-A]/\d+)\S*", r"\1", result.stdout).split()

@@ -1,6 +1,5 @@
 """What an engineer meets on a server: workers that are processes, and no privilege."""
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import pytest
 
 from harness import AS_USER, ptop, run
 from harness.terminal import Terminal, ptop_screen
+from harness.tools import require
 
 
 @pytest.fixture
@@ -29,8 +29,7 @@ def test_children_that_are_left_out_get_a_notice(family, command):
 
 
 def test_the_screen_offers_the_flag_that_covers_the_children(family):
-    if not shutil.which("pgrep"):
-        pytest.skip("pgrep is not installed")
+    require("pgrep")
     with ptop_screen("-p", family[0], size=(160, 24)) as screen:
         offer = screen.wait_for(r"To include them: -p (.*\))")[1]
     assert sorted(map(int, run("sh", "-c", f"echo {offer}").stdout.split(","))) == sorted(family)

@@ -1,12 +1,12 @@
 """Whole, right stacks on the kinds of code that break unwinders."""
 import os
 import platform
-import shutil
 from collections import Counter
 
 import pytest
 
 from harness import PROGRAMS, export, ptop, run
+from harness.tools import require
 
 IS_X86 = platform.machine() == "x86_64"
 BUILDS = {
@@ -39,8 +39,7 @@ def live(*command, mode="dwarf"):
 
 
 def recorded_by_perf(*command):
-    if not shutil.which("perf"):
-        pytest.skip("perf is not installed")
+    require("perf")
     run("perf", "record", "-qN", "--no-bpf-event", "-e", "cpu-clock", "-F", 2000, "--call-graph",
         "dwarf", "-o", "perf.data", "--", *command)
     return export("-i", "perf.data", "--no-inline")
@@ -147,8 +146,7 @@ def test_fp_mode_marks_code_without_frame_pointers(shapes):
 
 @pytest.fixture(scope="module")
 def go_program(tmp_path_factory):
-    if not shutil.which("go"):
-        pytest.skip("go is not installed")
+    require("go")
     folder = tmp_path_factory.mktemp("go")
     run("go", "build", "-ldflags=-w", "-o", folder / "program", PROGRAMS / "frameless_leaf.go",
         env={**os.environ, "GOCACHE": str(folder / "cache")})

@@ -1,11 +1,11 @@
 """Tracepoints and functions as the events of record, stat and script."""
-import shutil
 import sys
 
 import pytest
 
 from harness import ptop, run
 from harness.counts import read_counts
+from harness.tools import require
 
 STATUS = 7
 
@@ -33,8 +33,7 @@ def test_100_calls_give_100_stacks_that_perf_reads_too(program):
     for event in events:
         script = ptop("script", "-e", event).stdout
         assert script.count(f" {event}: ") == stacks_through("main", script) == 100
-    if not shutil.which("perf"):
-        pytest.skip("perf is not installed")
+    require("perf")
     script = run("perf", "script").stdout
     assert [script.count(f" {event}: ") for event in events] == [100, 100]
     assert stacks_through("ask_often", script) == 200
