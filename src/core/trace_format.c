@@ -183,15 +183,6 @@ static uint64_t read_number(struct cursor *bytes, size_t size, bool is_signed)
     return (value ^ sign) - sign;
 }
 
-bool trace_format_field_number(const struct trace_format *format, size_t field, const void *raw,
-                               size_t size, uint64_t *value)
-{
-    const struct field *described = &format->fields.items[field];
-    struct cursor bytes = trace_format_field_bytes(format, field, raw, size);
-    *value = read_number(&bytes, described->size, described->is_signed);
-    return !described->item_size && !bytes.failed;
-}
-
 static void print_number(const struct field *field, uint64_t value, struct buffer *out)
 {
     /* No count is this large: it is an address, or a negative number in an unsigned field. */

@@ -20,10 +20,6 @@ const char *trace_format_field_type(const struct trace_format *format, size_t fi
 /* False if there is no field of that name. */
 bool trace_format_find_field(const struct trace_format *format, const char *name, size_t *field);
 
-/* False if the field is no number, or lies outside the data. A signed one is extended. */
-bool trace_format_field_number(const struct trace_format *format, size_t field, const void *raw,
-                               size_t size, uint64_t *value);
-
 /* The field's bytes, or those that a __data_loc points to. Failed if they lie outside the data. */
 struct cursor trace_format_field_bytes(const struct trace_format *format, size_t field,
                                        const void *raw, size_t size);

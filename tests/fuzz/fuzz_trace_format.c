@@ -13,11 +13,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     struct buffer out = {0};
     trace_format_print(format, raw.next, raw.left, &out);
-    for (size_t field = 0; field < trace_format_field_count(format); field++) {
-        uint64_t value;
-        trace_format_field_number(format, field, raw.next, raw.left, &value);
+    for (size_t field = 0; field < trace_format_field_count(format); field++)
         trace_format_print_field(format, field, raw.next, raw.left, &out);
-    }
     fuzz_require_printable(out.data, out.size);
     buffer_free(&out);
     trace_format_free(format);

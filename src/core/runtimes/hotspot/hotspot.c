@@ -24,11 +24,6 @@ static const struct mapping *find_libjvm(const struct process *process)
     return NULL;
 }
 
-bool hotspot_is_in(const struct process *process)
-{
-    return find_libjvm(process) != NULL;
-}
-
 bool hotspot_can_read_children(void)
 {
     enum { YAMA_ONLY_ADMIN = 2, YAMA_NOBODY = 3 };

@@ -5,7 +5,5 @@
 
 extern const struct runtime_kind hotspot_kind;
 
-bool hotspot_is_in(const struct process *process);
-
 /* False if a JVM that ptop launches will need flags for a perf map, as it cannot be read. */
 bool hotspot_can_read_children(void);
