@@ -4,8 +4,8 @@
 #include "base/error.h"
 
 #include <stdint.h>
-#include <time.h>
 #include <sys/types.h>
+#include <time.h>
 
 struct byte_stream;
 

@@ -4,7 +4,8 @@
 #include <map>
 #include <vector>
 
-namespace shop {
+namespace shop
+{
 
 struct Ledger {
     std::map<int, std::vector<long>> entries;

@@ -1,4 +1,5 @@
-/* Runs each library that it is given, at one address in turn. With -DPLUGIN=name, is such a library. */
+/* Runs each library that it is given, at one address in turn. With -DPLUGIN=name, is such a
+ * library. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <time.h>

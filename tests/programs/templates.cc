@@ -1,4 +1,5 @@
-// A unit full of templates, and with -DUNITS a main() that runs such units. Usage: templates SECONDS
+// A unit full of templates, and with -DUNITS a main() that runs such units. Usage: templates
+// SECONDS
 #include <algorithm>
 #include <cstdlib>
 #include <ctime>
@@ -27,10 +28,12 @@ int main(int, char **argv)
     return total == 0;
 }
 #else
-namespace {
+namespace
+{
 
 // A type of this unit's own keeps the linker from merging the units' code.
-struct Traits : std::regex_traits<char> {};
+struct Traits : std::regex_traits<char> {
+};
 struct Count {
     size_t value;
 };
