@@ -22,11 +22,27 @@ void candidates_free(struct candidates *candidates)
     u64_map_free(&candidates->users);
 }
 
+/* A static program cannot load the name service's modules. */
+static const struct passwd *find_user(uid_t uid)
+{
+    if (!PTOP_IS_STATIC)
+        return getpwuid(uid);
+    FILE *users = fopen("/etc/passwd", "re");
+    if (!users)
+        return NULL;
+    const struct passwd *entry;
+    do
+        entry = fgetpwent(users);
+    while (entry && entry->pw_uid != uid);
+    fclose(users);
+    return entry;
+}
+
 static const char *user_name(struct candidates *candidates, uid_t uid)
 {
     const char *name = u64_map_get_pointer(&candidates->users, uid);
     if (!name) {
-        const struct passwd *entry = getpwuid(uid);
+        const struct passwd *entry = find_user(uid);
         char number[16];
         snprintf(number, sizeof number, "%u", uid);
         name = string_pool_intern(&candidates->user_names, entry ? entry->pw_name : number);
