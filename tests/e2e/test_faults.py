@@ -113,6 +113,14 @@ def test_a_target_that_keeps_execing_is_followed_from_any_moment(strain, spawn):
         assert stacks.share_with("exec_again", "spin") > 40, stacks
 
 
+def test_an_exec_during_the_attach_is_not_taken_for_an_exit(strain, spawn):
+    target = spawn(strain, "exec", 100000000)
+    wait_for_exec(target, strain)
+    for _ in range(200):
+        result = ptop("export", "-e", "cpu-clock:u", "-p", target.pid, "--for", 0.001)
+        assert "exited" not in result.stderr
+
+
 def wait_for_execs(target, count):
     def left():
         return wait_until(lambda: re.search(r"exec\0(\d+)",

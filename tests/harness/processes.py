@@ -32,18 +32,19 @@ def wait_for_cpu_time(process, seconds):
     wait_until(lambda: used() > start + seconds)
 
 
-def wait_for_sampling(pid):
+def wait_for_sampling(pid, has_ended=lambda: False):
     """ptop samples before its second thread of work starts."""
     def has_pipeline():
         with suppress(FileNotFoundError, ProcessLookupError):
             return any(task.read_text() == "ptop-pipeline\n"
                        for task in Path(f"/proc/{pid}/task").glob("*/comm"))
-    wait_until(has_pipeline)
+    wait_until(lambda: has_pipeline() or has_ended())
 
 
 def start_sampling(spawn, *arguments):
     process = spawn(PTOP, *arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-    wait_for_sampling(process.pid)
+    wait_for_sampling(process.pid, has_ended=process.poll)
+    assert not process.returncode, process.stderr.read()
     return process
 
 

@@ -12,6 +12,7 @@
 
 /* A target that never stops making threads is covered by inheritance after a few scans. */
 enum { SCAN_LIMIT = 4, RESERVED_DESCRIPTORS = 128 };
+enum { EXEC_ATTEMPTS = 200, EXEC_PAUSE_US = 500 };
 
 static size_t descriptor_ceiling(void)
 {
@@ -158,6 +159,7 @@ static bool open_thread(struct attachment *attachment, pid_t tid, struct error *
         attachment->skipped_threads++;
         return true;
     }
+    attachment->vanished_threads++;
     /* A thread on its way out gives ESRCH, or EACCES once its memory is gone. */
     return error->code == ESRCH || !procfs_thread_is_alive(tid);
 }
@@ -187,13 +189,41 @@ static bool open_until_stable(struct attachment *attachment, struct error *error
     return is_open;
 }
 
+static bool may_have_missed_exec(const struct attachment *attachment)
+{
+    const struct target *target = attachment->request.target;
+    if (!target_has_live_process(target))
+        return false;
+    if (!attachment->threads.count)
+        return true;
+    return attachment->vanished_threads && attachment->threads.count <= target->ids.count;
+}
+
+/*
+ * A thread that calls exec ends the others and takes the first one's id. Meanwhile its own id may
+ * lead nowhere, and the other to the thread that is ending.
+ */
+static bool open_across_exec(struct attachment *attachment, struct error *error)
+{
+    for (int attempt = 1;; attempt++) {
+        if (!open_until_stable(attachment, error))
+            return false;
+        if (attempt == EXEC_ATTEMPTS || !may_have_missed_exec(attachment))
+            return true;
+        close_from(attachment, 0);
+        u64_map_free(&attachment->threads);
+        attachment->vanished_threads = attachment->skipped_threads = 0;
+        usleep(EXEC_PAUSE_US);
+    }
+}
+
 static bool open_everywhere(struct attachment *attachment, struct error *error)
 {
     const struct attach_request *request = &attachment->request;
     if (target_is_cpu_wide(request->target))
         return open_on_cpus(attachment, -1, error);
     if (!(request->tids ? open_threads(attachment, request->tids, error)
-                        : open_until_stable(attachment, error)))
+                        : open_across_exec(attachment, error)))
         return false;
     if (!attachment->threads.count) {
         error_format(error, ESRCH, false, "cannot attach to %s", request->target->title);

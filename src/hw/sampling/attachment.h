@@ -43,9 +43,10 @@ struct attachment {
     VEC(struct attach_event) events; /* with the attributes that the kernel accepted */
     VEC(struct attached_descriptor) descriptors;
     cpu_list cpus;
-    struct u64_map threads; /* those that were opened, as keys */
-    struct u64_map writers; /* (thread, CPU, event) to the one id that is listened to */
-    size_t skipped_threads; /* for want of descriptors */
+    struct u64_map threads;  /* those that were opened, as keys */
+    struct u64_map writers;  /* (thread, CPU, event) to the one id that is listened to */
+    size_t skipped_threads;  /* for want of descriptors */
+    size_t vanished_threads; /* listed, but gone before they were opened */
     bool is_enabled, may_overlap;
 };
 

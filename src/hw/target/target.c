@@ -37,7 +37,8 @@ static bool process_is_alive(pid_t pid)
     for (size_t i = 0; i < tids.count && !is_alive; i++)
         is_alive = procfs_thread_is_alive(tids.items[i]);
     vec_free(&tids);
-    return is_alive;
+    /* A thread that calls exec moves to the first one's id, perhaps after that was looked at. */
+    return is_alive || procfs_thread_is_alive(pid);
 }
 
 static bool add_task(struct target *target, pid_t id, struct notices *notices, struct error *error)
@@ -291,6 +292,14 @@ bool target_has_ended(struct target *target)
     for (size_t i = 0; i < target->ids.count; i++)
         ended += take_end(target, &state->watches.items[i]);
     return ended == target->ids.count;
+}
+
+bool target_has_live_process(const struct target *target)
+{
+    for (size_t i = 0; target_has_offspring(target) && i < target->ids.count; i++)
+        if (!task_has_ended(target, &target->state->watches.items[i]))
+            return true;
+    return false;
 }
 
 void target_tell_state(const struct target *target, struct notices *notices)

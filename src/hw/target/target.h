@@ -75,6 +75,9 @@ int target_wakeup(const struct target *target);
 /* The target has exited, the timer command has, or the time is up. */
 bool target_has_ended(struct target *target);
 
+/* Of the processes or the command that were chosen. False for any other kind of target. */
+bool target_has_live_process(const struct target *target);
+
 /* Tells of each task that is stopped, and of each attached one that has exited. */
 void target_tell_state(const struct target *target, struct notices *notices);
 
