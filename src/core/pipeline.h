@@ -77,9 +77,11 @@ void pipeline_observe(struct pipeline *pipeline, struct pipeline_observer observ
 struct process *pipeline_process(struct pipeline *pipeline, pid_t pid);
 
 /* How the samples so far used their stack dumps, for a source that can resize them. */
+enum { SHALLOW_STACK_SIZE = 16 << 10 };
 struct dump_usage {
     uint64_t samples;
     uint64_t too_small; /* unwinding ran off the end, even if the stack was then completed */
+    uint64_t deep;      /* it took more than SHALLOW_STACK_SIZE */
 };
 struct dump_usage pipeline_dump_usage(const struct pipeline *pipeline);
 

@@ -9,6 +9,7 @@ struct built_stack {
     size_t count;
     enum stack_end end;
     bool dump_was_too_small;
+    uint64_t dump_depth; /* how many of its bytes the frames span */
 };
 
 /* Belongs to the source's thread. Call it without the profile's lock. */

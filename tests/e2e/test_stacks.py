@@ -1,11 +1,12 @@
 """Whole, right stacks on the kinds of code that break unwinders."""
 import os
 import platform
+import re
 from collections import Counter
 
 import pytest
 
-from harness import PROGRAMS, export, ptop, run
+from harness import PROGRAMS, PTOP, export, ptop, run
 from harness.tools import require
 
 IS_X86 = platform.machine() == "x86_64"
@@ -100,6 +101,12 @@ def test_the_dump_grows_to_hold_a_deep_recursion(shapes):
     assert_whole(stacks, ("main", *["recurse"] * 300, *SPIN), at_least=60)
 
 
+def test_a_short_command_has_whole_deep_stacks_from_its_first_sample(shapes):
+    stacks = export("-e", "cpu-clock", "--no-inline", "--", shapes(), "recursion", 0.05, 300)
+    assert stacks.share(lambda stack: "recurse" in stack) > 0, stacks
+    assert stacks.share(lambda stack: {"recurse", "[truncated]"} <= set(stack)) == 0, stacks
+
+
 def test_a_stack_beyond_any_dump_is_marked(shapes):
     stacks = live(shapes(), "recursion", 0.2, 2000)
     assert stacks.share(lambda stack: stack[1:3] == ("[truncated]", "recurse")) >= 85, stacks
@@ -183,3 +190,11 @@ def test_lbr_call_stacks_match_perfs(corpus):
     found = Counter(user_callers(sample.split()[1:]) for sample in script.strip().split("\n\n"))
     assert len(expected) > 3
     assert expected - found == Counter()
+
+
+def test_dumps_that_stay_mostly_unused_shrink(shapes):
+    require("strace")
+    calls = run("strace", "-fv", "--seccomp-bpf", "-e", "trace=perf_event_open", PTOP, "export",
+                "-e", "cpu-clock", "-F", 1900, "--", shapes(), "coroutine", 4).stderr
+    sizes = [int(size, 16) for size in re.findall(r"sample_stack_user=(\w+)", calls)]
+    assert max(sizes) > sizes[-1] == 16384

@@ -106,6 +106,7 @@ void samples_take(void *context, const struct sample_record *record, layout_id l
         stack_builder_build(pipeline->builder, task->process, record, &layout->attr);
     pipeline->dump_usage.samples++;
     pipeline->dump_usage.too_small += stack.dump_was_too_small;
+    pipeline->dump_usage.deep += stack.dump_depth > SHALLOW_STACK_SIZE;
 
     struct known_sample sample = {
         .event = layout->event,

@@ -157,6 +157,7 @@ struct built_stack stack_builder_build(struct stack_builder *builder, const stru
     frames->process = process;
     builder->sample = frames->sample = sample;
     builder->dump.was_too_small = false;
+    builder->dump.depth = 0;
 
     split_chain(builder, attr);
     uint64_t context = context_of_sample(sample);
@@ -168,7 +169,7 @@ struct built_stack stack_builder_build(struct stack_builder *builder, const stru
         add_in_context(frames, context, sample->ip, false);
 
     return (struct built_stack){frames->list.items, frames->list.count, end,
-                                builder->dump.was_too_small};
+                                builder->dump.was_too_small, builder->dump.depth};
 }
 
 void stack_builder_forget_thread(struct stack_builder *builder, pid_t tid)

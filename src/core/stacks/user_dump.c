@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/cursor.h"
+#include "base/number.h"
 #include "unwind/second_opinion.h"
 
 enum {
@@ -216,6 +217,8 @@ enum stack_end dump_unwinder_add(struct dump_unwinder *unwinder, struct user_dum
 
     enum step last_step = walk_through_dump(&attempt);
     if (attempt.is_dwarf) {
+        uint64_t sp = attempt.walk.registers.values[dump->machine->sp];
+        dump->depth = MIN(sp - attempt.walk.stack.start, dump->sample->stack_size);
         struct walked_stack stack = walked_stack(&attempt, last_step);
         stack_memory_learn(&unwinder->memory, &stack);
     }

@@ -18,7 +18,10 @@ struct user_dump {
     const struct user_chain *chain;
     const struct machine *machine;
     struct registers registers;
-    bool was_too_small; /* a result */
+
+    /* Results. */
+    bool was_too_small;
+    uint64_t depth; /* the bytes of it that were walked */
 };
 
 void dump_unwinder_free(struct dump_unwinder *unwinder);

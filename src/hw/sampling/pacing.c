@@ -17,6 +17,7 @@ enum {
     LARGEST_DUMP = 62 << 10, /* a record has 64 KB, and the call chain needs some */
     DUMP_GROWTH = 4,
     TOLERATED_SHORT_DUMPS = 500, /* one in this many */
+    TRIAL_SAMPLES = 5000,
 
     USUAL_HIT_RATE = 4000,
     FLOOD_RATE = 50000, /* samples a second */
@@ -26,6 +27,7 @@ enum {
 
 /* How long a ring must last if the drain is kept from running. */
 #define ROOMY_RING_SECONDS 0.1
+#define TRIAL_RING_SECONDS 0.05
 #define TIGHT_RING_SECONDS 0.008
 
 static bool takes_every_hit(const struct sampling_request *request)
@@ -61,9 +63,10 @@ size_t pacing_ring_size(const struct sampler *sampler)
     return size;
 }
 
-static uint32_t largest_dump_size(const struct sampler *sampler)
+/* The largest with which a ring lasts that long. */
+static uint32_t dump_size_lasting(const struct sampler *sampler, double seconds)
 {
-    double samples = MAX(expected_rate(sampler) * TIGHT_RING_SECONDS, 4);
+    double samples = MAX(expected_rate(sampler) * seconds, 4);
     double size = (double)sampler->rings->rings.items[0].size / samples;
     return (uint32_t)MAX(MIN(size, LARGEST_DUMP), SMALLEST_DUMP) / 1024 * 1024;
 }
@@ -72,11 +75,32 @@ uint32_t pacing_first_dump_size(const struct sampler *sampler)
 {
     if (sampler->request->dump_size)
         return (sampler->request->dump_size + 7) / 8 * 8;
-    uint32_t size = expected_rate(sampler) < USUAL_HIT_RATE / 2.0 ? 2 * USUAL_DUMP : USUAL_DUMP;
-    return MIN(size, largest_dump_size(sampler));
+    uint32_t size = expected_rate(sampler) < USUAL_HIT_RATE / 2.0 ? SHALLOW_STACK_SIZE : USUAL_DUMP;
+    /* A short command would be over before its dumps had grown. */
+    if (sampler->target->kind == TARGET_COMMAND && size == SHALLOW_STACK_SIZE)
+        size = MAX(size, dump_size_lasting(sampler, TRIAL_RING_SECONDS));
+    return MIN(size, dump_size_lasting(sampler, TIGHT_RING_SECONDS));
 }
 
-void pacing_grow_dumps(struct sampler *sampler)
+static bool is_common(uint64_t count, uint64_t samples)
+{
+    return count * TOLERATED_SHORT_DUMPS > samples;
+}
+
+static uint32_t wanted_dump_size(const struct sampler *sampler, struct dump_usage usage)
+{
+    const struct pacing *pacing = &sampler->pacing;
+    uint32_t size = sampler->channels.mode.dump_size;
+    uint64_t samples = usage.samples - pacing->dumps.samples;
+    if (is_common(usage.too_small - pacing->dumps.too_small, samples))
+        return MAX(size, MIN(size * DUMP_GROWTH, dump_size_lasting(sampler, TIGHT_RING_SECONDS)));
+    /* Only the first size is given up, so that the size cannot swing. */
+    bool was_needless = !pacing->resized && samples >= TRIAL_SAMPLES &&
+                        !is_common(usage.deep - pacing->dumps.deep, samples);
+    return was_needless ? MIN(size, SHALLOW_STACK_SIZE) : size;
+}
+
+void pacing_size_dumps(struct sampler *sampler)
 {
     struct pacing *pacing = &sampler->pacing;
     struct sampling_mode mode = sampler->channels.mode;
@@ -87,14 +111,13 @@ void pacing_grow_dumps(struct sampler *sampler)
         pacing->has_seen_resize = sampler->processed_time >= pacing->resized;
         return;
     }
-    uint64_t too_small = usage.too_small - pacing->dumps.too_small;
-    if (!pacing->dumps_can_grow || mode.dump_size >= largest_dump_size(sampler) ||
-        too_small * TOLERATED_SHORT_DUMPS <= usage.samples - pacing->dumps.samples)
+    uint32_t size = wanted_dump_size(sampler, usage);
+    if (!pacing->dumps_can_change || size == mode.dump_size)
         return;
 
-    mode.dump_size = MIN(mode.dump_size * DUMP_GROWTH, largest_dump_size(sampler));
+    mode.dump_size = size;
     struct error error;
-    pacing->dumps_can_grow = channel_set_change_mode(&sampler->channels, mode, &error);
+    pacing->dumps_can_change = channel_set_change_mode(&sampler->channels, mode, &error);
     pacing->resized = clock_now();
     pacing->has_seen_resize = false;
 }

@@ -235,7 +235,7 @@ static void process_batch(struct sampler *sampler)
     sampler->processed_time = time - WRITE_DELAY_NS;
     pipeline_flush(sampler->pipeline, sampler->processed_time);
     channel_set_retire(&sampler->channels, sampler->processed_time);
-    pacing_grow_dumps(sampler);
+    pacing_size_dumps(sampler);
     keep_up(sampler);
     bool has_sleepers = sampler->wall && wall_sample_sleepers(sampler->wall, sampler->pool);
     set_interval(sampler, has_sleepers || channel_set_follows_threads(&sampler->channels) ||

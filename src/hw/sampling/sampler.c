@@ -170,7 +170,7 @@ struct source *sampler_open(const struct kernel *kernel, const struct target_req
     sampler->notices = notices_new();
     sampler->wall_event = NO_ID;
     sampler->pacing =
-        (struct pacing){.dumps_can_grow = !sampling->dump_size, .has_seen_resize = true};
+        (struct pacing){.dumps_can_change = !sampling->dump_size, .has_seen_resize = true};
     pthread_mutex_init(&sampler->lock, NULL);
     pthread_mutex_init(&sampler->screen_lock, NULL);
     sampler->wakeup = wakeup_open(error);

@@ -53,7 +53,7 @@ struct sampler {
         struct dump_usage dumps; /* when their size last changed */
         uint64_t resized;
         bool has_seen_resize; /* the samples from before then have all been processed */
-        bool dumps_can_grow;
+        bool dumps_can_change;
     } pacing;
 
     /* What the screen reads without waiting for a batch. */
@@ -77,7 +77,7 @@ void selection_publish(struct sampler *sampler);
 /* pacing.c: keeps the amount of data within what the rings can carry. */
 size_t pacing_ring_size(const struct sampler *sampler);
 uint32_t pacing_first_dump_size(const struct sampler *sampler);
-void pacing_grow_dumps(struct sampler *sampler);
+void pacing_size_dumps(struct sampler *sampler);
 void pacing_tame_floods(struct sampler *sampler, uint64_t elapsed);
 
 /* pump.c: the source's thread. */
