@@ -16,7 +16,8 @@ static void *serve(void *argument)
         errand->run(errand->argument);
         pthread_mutex_lock(&errand->lock);
         errand->served = requests;
-        wakeup_signal(errand->changed);
+        if (errand->changed >= 0)
+            wakeup_signal(errand->changed);
     }
     pthread_mutex_unlock(&errand->lock);
     return NULL;

@@ -10,7 +10,7 @@
 struct errand {
     void (*run)(void *argument);
     void *argument;
-    int changed;             /* a wakeup, signalled after each run */
+    int changed;             /* a wakeup, signalled after each run; or -1 */
     atomic_bool is_stopping; /* a long run should watch this */
 
     bool is_started;

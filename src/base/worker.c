@@ -1,8 +1,12 @@
 #include "base/worker.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <signal.h>
+#include <stdint.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 bool worker_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
                   struct error *error)
@@ -25,6 +29,22 @@ bool worker_start(pthread_t *thread, const char *name, void *(*run)(void *), voi
     }
     pthread_setname_np(*thread, name);
     return true;
+}
+
+void worker_ask_for_prompt_turns(void)
+{
+    enum { SHORTEST_SLICE_NS = 100000 };
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attr = {0}; /* the kernel's sched_attr, which older C libraries lack */
+    if (syscall(SYS_sched_getattr, 0, &attr, sizeof attr, 0) != 0 || attr.policy != SCHED_OTHER)
+        return;
+    attr.runtime = SHORTEST_SLICE_NS;
+    syscall(SYS_sched_setattr, 0, &attr, 0);
 }
 
 int wakeup_open(struct error *error)

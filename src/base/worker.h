@@ -9,6 +9,12 @@
 bool worker_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
                   struct error *error);
 
+/*
+ * Since Linux 6.12, lets the calling thread run soon after it wakes on a busy CPU. It gets shorter
+ * turns, not more time, so this needs no privilege.
+ */
+void worker_ask_for_prompt_turns(void);
+
 /* Readable from wakeup_signal() until wakeup_clear(). Gives -1 on failure; close() frees it. */
 int wakeup_open(struct error *error);
 void wakeup_signal(int wakeup);

@@ -195,7 +195,7 @@ static int print_report(const struct report_settings *settings)
     if (settings->shows_stats || settings->dumps || settings->shows_only_header)
         options.no_inline |= !settings->view.filter.focus && !settings->view.filter.ignore;
     else if (!settings->hides_branches)
-        options.details = DETAIL_PAYLOADS;
+        options.details = DETAIL_BRANCHES;
     struct error error = {0};
     struct input_options input = {.dump = settings->dumps ? stdout : NULL};
     struct source *source = input_open(settings->input, &input, &error);

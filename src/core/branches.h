@@ -1,4 +1,4 @@
-/* Branch records (-b), from and to. Needs DETAIL_PAYLOADS. Hold the profile's lock. */
+/* Branch records (-b), from and to. Needs DETAIL_BRANCHES. Hold the profile's lock. */
 #pragma once
 
 #include "core/view.h"

@@ -61,18 +61,18 @@ struct chunk *chunk_take(struct chunk_pool *pool)
     chunk->next = NULL;
     chunk->size = 0;
     chunk->capacity = pool->chunk_capacity;
-    atomic_init(&chunk->references, 1);
+    chunk->references = 1;
     return chunk;
 }
 
 void chunk_retain(struct chunk *chunk)
 {
-    atomic_fetch_add_explicit(&chunk->references, 1, memory_order_relaxed);
+    chunk->references++;
 }
 
 void chunk_release(struct chunk *chunk)
 {
-    if (!chunk || atomic_fetch_sub_explicit(&chunk->references, 1, memory_order_acq_rel) != 1)
+    if (!chunk || --chunk->references)
         return;
     struct chunk_pool *pool = chunk->pool;
     pthread_mutex_lock(&pool->lock);

@@ -1,14 +1,13 @@
 /* Reference-counted blocks of record bytes, reused so that the sample path allocates nothing. */
 #pragma once
 
-#include <stdatomic.h>
 #include <stddef.h>
 #include <stdint.h>
 
 struct chunk {
     struct chunk_pool *pool;
-    struct chunk *next; /* the holder's to use, for a queue */
-    atomic_uint references;
+    struct chunk *next;  /* the holder's to use, for a queue */
+    unsigned references; /* a chunk belongs to one thread at a time */
     size_t size, capacity;
     _Alignas(8) uint8_t bytes[];
 };

@@ -11,6 +11,7 @@
 /* Smaller shortfalls show in the health line, but are not worth a sentence each. */
 #define NOTEWORTHY_PERCENT 1.0
 #define NOTEWORTHY_KERNEL_PERCENT 5.0
+#define NOTEWORTHY_LATE_PERCENT 5.0
 #define BUILD_HINT "build it and its callers with -fno-omit-frame-pointer"
 enum { ADVICE_LIMIT = 8 };
 
@@ -161,6 +162,7 @@ struct health health_monitor_update(struct health_monitor *monitor)
     struct health *health = &monitor->health;
     uint64_t cpu_ns = counts->user_ns + counts->system_ns;
     health->lost = counts->lost + counts->dropped;
+    health->late_ticks = counts->late_ticks;
     health->throttled = counts->throttled;
     health->kernel_is_excluded = counts->kernel_is_excluded;
     health->unsampled_kernel_percent = counts->kernel_is_excluded && counts->has_cpu_time && cpu_ns
@@ -347,7 +349,19 @@ static void advise_on_interpreter(const struct health_monitor *monitor, const st
 
 static void advise_on_sampling(const struct health *health, advice_list *list)
 {
-    if (health->lost) {
+    /* perf's recordings count late ticks as lost. */
+    uint64_t late = health->late_ticks;
+    bool lost_were_late = health->lost && health->lost - MIN(late, health->lost) <= late / 100 &&
+                          late - MIN(late, health->lost) <= late / 100;
+    double late_percent = percent_of(late, late + health->samples);
+    if (lost_were_late || (late && late_percent >= NOTEWORTHY_LATE_PERCENT))
+        vec_push(list,
+                 (struct advice){
+                     0, xasprintf("%" PRIu64
+                                  " ticks of the clock (%.1f%%) came too late for a sample, as "
+                                  "when a virtual CPU is held up; the next sample has their time",
+                                  late, late_percent)});
+    if (health->lost && !lost_were_late) {
         double percent = percent_of(health->lost, health->lost + health->samples);
         vec_push(list, (struct advice){percent < NOTEWORTHY_PERCENT ? 0 : 100 + percent,
                                        xasprintf("%" PRIu64 " samples (%.1f%%) were lost, because "

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "core/chunk.h"
+#include "core/dump_use.h"
 #include "core/profile.h"
 
 struct pipeline;
@@ -40,6 +41,9 @@ void pipeline_push(struct pipeline *pipeline, struct chunk *chunk, const void *r
 /* Processes the queued records up to this time. UINT64_MAX processes all. */
 void pipeline_flush(struct pipeline *pipeline, uint64_t time);
 
+/* For a source that never waits: processed samples may then wait too, until the last flush. */
+void pipeline_favour_throughput(struct pipeline *pipeline);
+
 /* perf's FINISHED_ROUND: nothing older than the previous round's newest record can still come. */
 void pipeline_end_round(struct pipeline *pipeline);
 
@@ -58,6 +62,7 @@ struct known_sample {
     size_t frame_count;
     enum stack_end end;
     const struct sample_record *record; /* may be NULL */
+    struct dump_use dump;
 };
 void pipeline_add_known_sample(struct pipeline *pipeline, const struct known_sample *sample);
 
@@ -75,15 +80,6 @@ void pipeline_observe(struct pipeline *pipeline, struct pipeline_observer observ
 
 /* The current process with this pid, or the kernel's mappings for -1. Made if it is new. */
 struct process *pipeline_process(struct pipeline *pipeline, pid_t pid);
-
-/* How the samples so far used their stack dumps, for a source that can resize them. */
-enum { SHALLOW_STACK_SIZE = 16 << 10 };
-struct dump_usage {
-    uint64_t samples;
-    uint64_t too_small; /* unwinding ran off the end, even if the stack was then completed */
-    uint64_t deep;      /* it took more than SHALLOW_STACK_SIZE */
-};
-struct dump_usage pipeline_dump_usage(const struct pipeline *pipeline);
 
 /* Whether naming needs samples soon after they are taken, because it reads a running process. */
 bool pipeline_wants_haste(const struct pipeline *pipeline);

@@ -225,15 +225,33 @@ bucket_id profile_bucket(struct profile *profile, event_id event, thread_id thre
     return bucket;
 }
 
-/* The branches of an LBR call stack have become the stack, and are no payload. */
-static bool has_payload(const struct sample_record *record)
+static bool is_wanted(enum detail_level level, const struct sample_record *record)
 {
-    return (record->fields & PAYLOAD_FIELDS) ||
-           (record->branch_count && !(record->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK));
+    /* The branches of an LBR call stack have become the stack. */
+    bool has_branches =
+        record->branch_count && !(record->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK);
+    return level == DETAIL_STACK_DUMPS || (level >= DETAIL_BRANCHES && has_branches) ||
+           (level >= DETAIL_PAYLOADS && (record->fields & PAYLOAD_FIELDS));
+}
+
+struct sample_detail profile_copy_detail(const struct profile *profile,
+                                         const struct sample_record *record)
+{
+    struct sample_detail detail = {0};
+    enum detail_level level = profile->options.details;
+    if (record && is_wanted(level, record))
+        detail.record = sample_record_copy(record, level == DETAIL_STACK_DUMPS, &detail.size);
+    return detail;
 }
 
 void profile_add_sample(struct profile *profile, struct sample sample,
                         const struct sample_record *record)
+{
+    profile_add_copied_sample(profile, sample, profile_copy_detail(profile, record));
+}
+
+void profile_add_copied_sample(struct profile *profile, struct sample sample,
+                               struct sample_detail detail)
 {
     struct profile_event *event =
         &profile->events.items[profile->buckets.items[sample.bucket].event];
@@ -241,14 +259,10 @@ void profile_add_sample(struct profile *profile, struct sample sample,
         notices_add(profile->notices,
                     "skipped samples of %s whose periods make the sum too large for 64 bits",
                     event->name);
+        free(detail.record);
         return;
     }
     event->logged_weight += sample.weight;
-
-    struct sample_detail detail = {0};
-    bool keeps_dumps = profile->options.details == DETAIL_STACK_DUMPS;
-    if (record && (keeps_dumps || (profile->options.details && has_payload(record))))
-        detail.record = sample_record_copy(record, keeps_dumps, &detail.size);
     sample_log_append(&profile->log, sample, detail);
 }
 

@@ -38,9 +38,10 @@ struct bucket {
 };
 
 struct profile_counts {
-    uint64_t lost;      /* by the kernel, for want of ring space */
-    uint64_t dropped;   /* by ptop, under pressure */
-    uint64_t throttled; /* times the kernel slowed sampling down */
+    uint64_t lost;       /* by the kernel, for want of ring space */
+    uint64_t dropped;    /* by ptop, under pressure */
+    uint64_t late_ticks; /* of a clock, which gave their time to the next sample */
+    uint64_t throttled;  /* times the kernel slowed sampling down */
     uint64_t unknown_records, malformed_records;
     uint64_t records[128]; /* by type */
     /* CPU time of the target since the start, where the source can tell. */
@@ -50,7 +51,8 @@ struct profile_counts {
 
 enum detail_level {
     DETAIL_NONE,
-    DETAIL_PAYLOADS,    /* samples with tracepoint data, branches or data addresses */
+    DETAIL_BRANCHES,    /* samples with branch records */
+    DETAIL_PAYLOADS,    /* and those with tracepoint data or data addresses */
     DETAIL_STACK_DUMPS, /* every sample whole */
 };
 
@@ -147,6 +149,12 @@ bucket_id profile_bucket(struct profile *profile, event_id event, thread_id thre
 /* `record` may be NULL. It is copied if the options keep it. */
 void profile_add_sample(struct profile *profile, struct sample sample,
                         const struct sample_record *record);
+
+/* The same in two steps, of which the first needs no lock. */
+struct sample_detail profile_copy_detail(const struct profile *profile,
+                                         const struct sample_record *record);
+void profile_add_copied_sample(struct profile *profile, struct sample sample,
+                               struct sample_detail detail);
 
 /* Counts weight that has no time, and whose locations are named already. */
 void profile_add_total(struct profile *profile, bucket_id bucket, struct tally tally);

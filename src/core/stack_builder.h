@@ -2,14 +2,14 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "core/dump_use.h"
 #include "core/profile.h"
 
 struct built_stack {
     const struct frame *frames; /* leaf first, kernel then user; valid until the next build */
     size_t count;
     enum stack_end end;
-    bool dump_was_too_small;
-    uint64_t dump_depth; /* how many of its bytes the frames span */
+    struct dump_use dump;
 };
 
 /* Belongs to the source's thread. Call it without the profile's lock. */

@@ -10,7 +10,8 @@
 #include <unistd.h>
 
 enum {
-    READ_SIZE = 64 * 1024,
+    READ_SIZE = 4096, /* the kernel gives no more at a time, and no line is nearly as long */
+    NOTES_LIMIT = 64 * 1024,
     PAGE = 4096,
     /* Nothing says where a BPF program ends, and the next symbol may be far away. */
     BPF_SIZE_LIMIT = 64 * 1024,
@@ -67,7 +68,7 @@ static void add_line(struct kallsyms *kallsyms, char *line)
 
 static bool read_lines(struct kallsyms *kallsyms, int fd)
 {
-    char text[READ_SIZE];
+    char text[2 * READ_SIZE];
     for (size_t size = 0;;) {
         ssize_t got = read(fd, text + size, sizeof text - size);
         if (got < 0 && errno == EINTR)
@@ -88,8 +89,9 @@ static bool read_lines(struct kallsyms *kallsyms, int fd)
 static uint32_t size_of(const struct kernel_symbol *symbol, const struct kernel_symbol *next)
 {
     /* These mark where text ends; the gap after them is no function. */
-    if (!symbol->name || text_equals(symbol->name, "_etext") ||
-        text_equals(symbol->name, "_einittext"))
+    const char *name = symbol->name;
+    if (!name ||
+        (name[0] == '_' && (text_equals(name, "_etext") || text_equals(name, "_einittext"))))
         return 0;
     uint64_t gap = next ? next->address - symbol->address : UINT64_MAX;
     if (text_equals(symbol->object, "[bpf]"))
@@ -180,7 +182,7 @@ struct build_id kernel_build_id(void)
 {
     struct build_id id = {0};
     struct buffer notes = {0};
-    if (file_read("/sys/kernel/notes", READ_SIZE, &notes))
+    if (file_read("/sys/kernel/notes", NOTES_LIMIT, &notes))
         build_id_from_notes(notes.data, notes.size, &id);
     buffer_free(&notes);
     return id;

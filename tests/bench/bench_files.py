@@ -44,11 +44,13 @@ def sample_count(path):
 def compare_opening(bench, what, path, perf_target, samply_target=None):
     bench.note(f"{what}: {sample_count(path)} samples in {path.stat().st_size / 1e6:.0f} MB")
     flags = ("report", "-i", path, "--no-inline", "--stdio", "--no-children", "-g", "folded")
-    ours, theirs = bench.measure(PTOP, *flags), bench.measure("perf", *flags, repeat=3)
-    bench.compare(f"open {what}", ours.seconds, "perf", theirs.seconds, "s", perf_target)
+    commands = [(PTOP, *flags), ("perf", *flags)]
     if bench.has("samply"):
-        samply = bench.measure("samply", "import", path, "--save-only", "-o", "samply.json",
-                               "--unstable-presymbolicate", repeat=3)
+        commands.append(("samply", "import", path, "--save-only", "-o", "samply.json",
+                         "--unstable-presymbolicate"))
+    ours, theirs, *others = bench.measure_in_turn(commands, repeat=7)
+    bench.compare(f"open {what}", ours.seconds, "perf", theirs.seconds, "s", perf_target)
+    for samply in others:
         bench.compare(f"open {what}", ours.seconds, "samply", samply.seconds, "s", samply_target)
     bench.compare(f"peak memory for {what}", ours.peak_megabytes, "perf", theirs.peak_megabytes,
                   "MB")

@@ -43,8 +43,12 @@ class Bench:
 
     def measure(self, *command, repeat=5):
         """The median cost of a command, whose output is thrown away."""
-        costs = [self._measure_once(command) for _ in range(repeat)]
-        return Cost(*(statistics.median(column) for column in zip(*costs)))
+        return self.measure_in_turn([command], repeat)[0]
+
+    def measure_in_turn(self, commands, repeat):
+        """They take turns, so that a machine whose speed drifts treats them alike."""
+        rounds = [[self._measure_once(command) for command in commands] for _ in range(repeat)]
+        return [Cost(*map(statistics.median, zip(*costs))) for costs in zip(*rounds)]
 
     def _measure_once(self, command):
         # A child's peak memory starts at its parent's, so a small program stands between.

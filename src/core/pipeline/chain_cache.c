@@ -9,6 +9,16 @@ uint64_t chain_cache_key(const struct sample_record *sample, uint64_t context)
     return hash_pair(hash_pair(chain, sample->ip), context + sample->misc);
 }
 
+uint64_t chain_cache_frames_key(const struct frame *frames, size_t count, uint64_t context)
+{
+    uint64_t key = context;
+    for (const struct frame *frame = frames; frame < frames + count; frame++) {
+        uint64_t hash = hash_pair((uint64_t)frame->module << 1 | frame->is_return, frame->offset);
+        key = ((key << 23 | key >> 41) ^ hash) * 0x9e3779b97f4a7c15ULL;
+    }
+    return hash_u64(key);
+}
+
 void chain_cache_store(struct chain_cache *cache, uint64_t key, const struct profile *profile,
                        bucket_id bucket)
 {
@@ -22,5 +32,5 @@ void chain_cache_store(struct chain_cache *cache, uint64_t key, const struct pro
         if (kind == MODULE_ANONYMOUS || kind == MODULE_SYNTHETIC)
             return;
     }
-    cache->slots[key % CHAIN_CACHE_SLOTS] = (struct chain_cache_slot){key, bucket};
+    chain_cache_put(cache, key, bucket);
 }

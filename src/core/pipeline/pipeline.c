@@ -1,6 +1,7 @@
 #include "core/pipeline.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/number.h"
 #include "core/pipeline/samples.h"
 #include "core/pipeline/side_band.h"
@@ -17,6 +18,7 @@ struct pipeline *pipeline_new(struct profile *profile)
     profile_unlock(profile);
     pipeline->builder = stack_builder_new(profile, pipeline->kernel);
     pipeline->tasks = task_table_new(profile, pipeline->builder);
+    pipeline->interner = interner_new(profile);
     return pipeline;
 }
 
@@ -29,6 +31,7 @@ void pipeline_free(struct pipeline *pipeline)
     if (!pipeline)
         return;
     deferred_finish(&pipeline->deferred, discard_sample, NULL);
+    interner_free(pipeline->interner);
     record_queue_free(&pipeline->queue);
     task_table_free(pipeline->tasks);
     stack_builder_free(pipeline->builder);
@@ -44,14 +47,14 @@ struct profile *pipeline_profile(struct pipeline *pipeline)
     return pipeline->profile;
 }
 
-struct dump_usage pipeline_dump_usage(const struct pipeline *pipeline)
-{
-    return pipeline->dump_usage;
-}
-
 bool pipeline_wants_haste(const struct pipeline *pipeline)
 {
     return stack_builder_wants_haste(pipeline->builder);
+}
+
+void pipeline_favour_throughput(struct pipeline *pipeline)
+{
+    interner_start_thread(pipeline->interner);
 }
 
 void pipeline_observe(struct pipeline *pipeline, struct pipeline_observer observer)
@@ -62,7 +65,10 @@ void pipeline_observe(struct pipeline *pipeline, struct pipeline_observer observ
 layout_id pipeline_add_layout(struct pipeline *pipeline, const struct perf_event_attr *attr,
                               event_id event)
 {
-    vec_push(&pipeline->layouts, (struct layout){*attr, event});
+    bool has_ticks = attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK &&
+                     attr->freq && attr->sample_freq;
+    vec_push(&pipeline->layouts,
+             (struct layout){*attr, event, has_ticks ? NS_PER_SECOND / attr->sample_freq : 0});
     return (layout_id)pipeline->layouts.count - 1;
 }
 
@@ -158,6 +164,7 @@ void pipeline_flush(struct pipeline *pipeline, uint64_t time)
     record_queue_flush(&pipeline->queue, time, process_record, pipeline);
     if (time == UINT64_MAX) {
         deferred_finish(&pipeline->deferred, samples_take, pipeline);
+        interner_catch_up(pipeline->interner);
     } else if (pipeline->profile->origin.is_live) {
         profile_lock(pipeline->profile);
         pipeline->profile->horizon = MAX(pipeline->profile->horizon, time);

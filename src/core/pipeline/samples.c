@@ -1,28 +1,21 @@
 #include "core/pipeline/samples.h"
 
-#include "base/number.h"
-#include "core/branches.h"
-
 static bucket_id add_locked(struct pipeline *pipeline, struct task *task,
                             const struct known_sample *sample)
 {
-    struct profile *profile = pipeline->profile;
-    enum stack_end end = sample->frame_count > STACK_DEPTH_LIMIT ? STACK_TOO_DEEP : sample->end;
-    stack_id root = stack_end_is_truncated(end) ? profile->truncated : STACK_EMPTY;
-    stack_id stack = stack_store_intern(&profile->stacks, root, sample->frames,
-                                        MIN(sample->frame_count, STACK_DEPTH_LIMIT));
-    thread_id thread = task_table_thread(pipeline->tasks, task);
-    bucket_id bucket = profile_bucket(profile, sample->event, thread, stack, end);
-    struct sample logged = {sample->time, sample->weight, bucket, sample->cpu};
-    if (profile->options.details)
-        branches_locate(profile, &logged, sample->record);
-    profile_add_sample(profile, logged, sample->record);
-    return bucket;
+    return interner_add(pipeline->interner, task_table_thread(pipeline->tasks, task), sample);
+}
+
+/* Samples enter the profile in their order. */
+static void lock_for_adding(struct pipeline *pipeline)
+{
+    interner_catch_up(pipeline->interner);
+    profile_lock(pipeline->profile);
 }
 
 void pipeline_add_known_sample(struct pipeline *pipeline, const struct known_sample *sample)
 {
-    profile_lock(pipeline->profile);
+    lock_for_adding(pipeline);
     add_locked(pipeline, task_table_task(pipeline->tasks, sample->pid, sample->tid), sample);
     profile_unlock(pipeline->profile);
 }
@@ -79,13 +72,24 @@ static uint64_t chain_key(const struct pipeline *pipeline, const struct task *ta
     return chain_cache_key(record, hash_pair(maps, (uint64_t)layout << 32 | task->thread));
 }
 
-static void add_repeat(struct profile *profile, const struct sample_record *record,
+static void add_repeat(struct pipeline *pipeline, const struct sample_record *record,
                        bucket_id bucket)
 {
-    profile_lock(profile);
+    struct profile *profile = pipeline->profile;
+    lock_for_adding(pipeline);
     profile->counts.records[PERF_RECORD_SAMPLE]++;
     profile_add_sample(profile, (struct sample){record->time, record->period, bucket, record->cpu},
                        record);
+    profile_unlock(profile);
+}
+
+/* When the timer of a clock comes late, recent kernels put the missed ticks into the period. */
+static void count_late_ticks(struct profile *profile, uint64_t period, uint64_t tick)
+{
+    if (!tick || period <= tick || period % tick)
+        return;
+    profile_lock(profile);
+    profile->counts.late_ticks += period / tick - 1;
     profile_unlock(profile);
 }
 
@@ -96,17 +100,15 @@ void samples_take(void *context, const struct sample_record *record, layout_id l
     struct task *task = task_of(pipeline, record);
     if (task->thread == NO_ID)
         complete_thread_name(pipeline, task);
+    count_late_ticks(pipeline->profile, record->period, layout->tick);
     uint64_t key = chain_key(pipeline, task, record, layout_index);
     bucket_id repeated = chain_cache_find(&pipeline->chains, key);
     if (repeated != NO_ID) {
-        add_repeat(pipeline->profile, record, repeated);
+        add_repeat(pipeline, record, repeated);
         return;
     }
     struct built_stack stack =
         stack_builder_build(pipeline->builder, task->process, record, &layout->attr);
-    pipeline->dump_usage.samples++;
-    pipeline->dump_usage.too_small += stack.dump_was_too_small;
-    pipeline->dump_usage.deep += stack.dump_depth > SHALLOW_STACK_SIZE;
 
     struct known_sample sample = {
         .event = layout->event,
@@ -119,11 +121,15 @@ void samples_take(void *context, const struct sample_record *record, layout_id l
         .frame_count = stack.count,
         .end = stack.end,
         .record = record,
+        .dump = stack.dump,
     };
     const struct pipeline_observer *observer = &pipeline->observer;
     if (observer->saw_sample && !observer->saw_sample(observer->context, &sample))
         return;
-    profile_lock(pipeline->profile);
+    bool can_wait = !key && !record->read_count && sample.event != NO_ID && task->thread != NO_ID;
+    if (can_wait && interner_add_later(pipeline->interner, task->thread, &sample))
+        return;
+    lock_for_adding(pipeline);
     pipeline->profile->counts.records[PERF_RECORD_SAMPLE]++;
     if (record->read_count && pipeline->layout_by_id.count)
         add_counter_gains(pipeline, task, sample, layout->attr.inherit);

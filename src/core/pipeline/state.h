@@ -4,6 +4,7 @@
 #include "core/pipeline.h"
 #include "core/pipeline/chain_cache.h"
 #include "core/pipeline/deferred.h"
+#include "core/pipeline/interner.h"
 #include "core/pipeline/mapper.h"
 #include "core/pipeline/record_queue.h"
 #include "core/pipeline/task_table.h"
@@ -11,6 +12,7 @@
 struct layout {
     struct perf_event_attr attr;
     event_id event;
+    uint64_t tick; /* the nanoseconds between the samples of a clock with a frequency, else 0 */
 };
 
 struct pipeline {
@@ -28,9 +30,9 @@ struct pipeline {
     struct stack_builder *builder;
     struct deferred_samples deferred;
     struct chain_cache chains;
+    struct interner *interner;
 
     struct pipeline_observer observer;
-    struct dump_usage dump_usage;
     uint64_t lost_in_rings, lost_in_summary;
     uint64_t lost_at_last_sample;
 };

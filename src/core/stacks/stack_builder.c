@@ -156,8 +156,7 @@ struct built_stack stack_builder_build(struct stack_builder *builder, const stru
     frames->list.count = 0;
     frames->process = process;
     builder->sample = frames->sample = sample;
-    builder->dump.was_too_small = false;
-    builder->dump.depth = 0;
+    builder->dump.use = (struct dump_use){0};
 
     split_chain(builder, attr);
     uint64_t context = context_of_sample(sample);
@@ -168,8 +167,7 @@ struct built_stack stack_builder_build(struct stack_builder *builder, const stru
     if (!frames->list.count)
         add_in_context(frames, context, sample->ip, false);
 
-    return (struct built_stack){frames->list.items, frames->list.count, end,
-                                builder->dump.was_too_small, builder->dump.depth};
+    return (struct built_stack){frames->list.items, frames->list.count, end, builder->dump.use};
 }
 
 void stack_builder_forget_thread(struct stack_builder *builder, pid_t tid)

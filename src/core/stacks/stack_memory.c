@@ -141,7 +141,8 @@ void stack_memory_learn(struct stack_memory *memory, const struct walked_stack *
         return;
     thread->sample_count++;
     uint32_t caller = stack->is_whole ? NO_CALLER : NO_ID;
-    for (size_t i = stack->count; i-- > 0;)
+    /* A leaf is nearly always new, and is a stack's last frame only if it fills the dump. */
+    for (size_t i = stack->count; i-- > 1;)
         caller = note_link(memory, thread, &stack->frames[i], caller);
 }
 

@@ -87,7 +87,7 @@ static enum stack_end why_outside_dump(const struct attempt *attempt)
         return STACK_NO_USER_STATE;
     if (!attempt->is_dwarf)
         return STACK_NO_FRAME_POINTER;
-    if (attempt->walk.rule->kind == RULE_FRAME_POINTER && !attempt->dump->was_too_small)
+    if (attempt->walk.rule->kind == RULE_FRAME_POINTER && !attempt->dump->use.was_too_small)
         return STACK_NO_UNWIND_INFO;
     if (has_changed_stacks(attempt))
         return STACK_OTHER_STACK;
@@ -111,9 +111,9 @@ static enum stack_end continue_outside_dump(struct attempt *attempt)
 {
     struct user_dump *dump = attempt->dump;
     struct walk *walk = &attempt->walk;
-    dump->was_too_small = attempt->is_dwarf &&
-                          dump->sample->stack_size >= dump->sample->stack_requested &&
-                          walk->unreadable - walk->stack.start < LARGEST_DUMP;
+    dump->use.was_too_small = attempt->is_dwarf &&
+                              dump->sample->stack_size >= dump->sample->stack_requested &&
+                              walk->unreadable - walk->stack.start < LARGEST_DUMP;
     enum stack_end end = why_outside_dump(attempt);
 
     size_t walked_count = attempt->frames->list.count;
@@ -218,7 +218,8 @@ enum stack_end dump_unwinder_add(struct dump_unwinder *unwinder, struct user_dum
     enum step last_step = walk_through_dump(&attempt);
     if (attempt.is_dwarf) {
         uint64_t sp = attempt.walk.registers.values[dump->machine->sp];
-        dump->depth = MIN(sp - attempt.walk.stack.start, dump->sample->stack_size);
+        dump->use.depth = MIN(sp - attempt.walk.stack.start, dump->sample->stack_size);
+        dump->use.stack_top = last_step == STEP_OUTERMOST ? sp : 0;
         struct walked_stack stack = walked_stack(&attempt, last_step);
         stack_memory_learn(&unwinder->memory, &stack);
     }

@@ -1,6 +1,7 @@
 /* The user stack of a sample that has registers and a stack dump. */
 #pragma once
 
+#include "core/dump_use.h"
 #include "core/stacks/stack_memory.h"
 #include "core/stacks/user_chain.h"
 
@@ -18,10 +19,7 @@ struct user_dump {
     const struct user_chain *chain;
     const struct machine *machine;
     struct registers registers;
-
-    /* Results. */
-    bool was_too_small;
-    uint64_t depth; /* the bytes of it that were walked */
+    struct dump_use use; /* a result */
 };
 
 void dump_unwinder_free(struct dump_unwinder *unwinder);

@@ -324,6 +324,8 @@ static bool run(struct source *source, struct pipeline *pipeline,
 {
     struct reader *reader = (struct reader *)source;
     reader->listener = listener;
+    if (!reader->container.is_pipe && !reader->private)
+        pipeline_favour_throughput(pipeline);
     while (!reader->has_ended && !reader->is_stopped)
         read_next(reader);
     pipeline_flush(pipeline, UINT64_MAX);

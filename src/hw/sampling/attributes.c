@@ -8,10 +8,13 @@
 #if defined(__x86_64__)
 /* ax to ip, which a 32-bit program needs too; then r8 to r15. Realigned frames use r10 or cx. */
 #define UNWIND_REGISTERS (BITS(0, 8) | BITS(16, 23))
+#define SP_REGISTER 7
 #elif defined(__aarch64__)
 #define UNWIND_REGISTERS BITS(0, 32)
+#define SP_REGISTER 31
 #else
 #define UNWIND_REGISTERS 0
+#define SP_REGISTER 63
 #endif
 
 #define TRAILER_FIELDS \
@@ -146,9 +149,13 @@ struct perf_event_attr attributes_for_reading(const struct perf_event_attr *lead
     return attr;
 }
 
-uint32_t attributes_final_dump_size(const struct perf_event_attr *attr)
+struct final_dump attributes_final_dump(const struct perf_event_attr *attr)
 {
     /* The fields with higher bits follow the dump, but for the identifier. */
     uint64_t later = attr->sample_type & ~(uint64_t)PERF_SAMPLE_IDENTIFIER;
-    return later / PERF_SAMPLE_STACK_USER == 1 ? attr->sample_stack_user : 0;
+    if (later / PERF_SAMPLE_STACK_USER != 1)
+        return (struct final_dump){0};
+    uint64_t from_sp = attr->sample_regs_user >> SP_REGISTER;
+    return (struct final_dump){attr->sample_stack_user,
+                               from_sp & 1 ? (uint32_t)__builtin_popcountll(from_sp) : 0};
 }

@@ -37,5 +37,9 @@ struct perf_event_attr attributes_for_reading(const struct perf_event_attr *lead
 /* Takes one sample for each `period` of the count, and weighs it as that much. */
 void attributes_set_period(struct perf_event_attr *attr, uint64_t period);
 
-/* The size of the stack dump if that is the last thing in a sample, else 0. */
-uint32_t attributes_final_dump_size(const struct perf_event_attr *attr);
+/* How to find a stack dump from the end of a sample. Zero unless it is the last thing there. */
+struct final_dump {
+    uint32_t size;
+    uint32_t sp_distance; /* in words, back from the word that holds the size; 0 without one */
+};
+struct final_dump attributes_final_dump(const struct perf_event_attr *attr);

@@ -127,13 +127,15 @@ void channel_set_end(struct channel_set *set, uint64_t time)
             generation_end(set, (*channel)->current, time);
 }
 
-uint64_t channel_set_take_lost_samples(struct channel_set *set, uint64_t in_rings)
+uint64_t channel_set_take_lost_samples(struct channel_set *set, uint64_t in_rings,
+                                       uint64_t late_ticks)
 {
     struct losses losses = set->closed;
     vec_for_each (generation, &set->generations)
         generation_add_losses(*generation, &losses);
     /* An old kernel, or a group that is read at each sample, has no count of its own. */
-    uint64_t lost = MAX(losses.samples, in_rings - MIN(losses.others, in_rings));
+    uint64_t lost = MAX(losses.samples - MIN(late_ticks, losses.samples),
+                        in_rings - MIN(losses.others, in_rings));
     uint64_t news = lost - MIN(set->lost_samples, lost);
     set->lost_samples += news;
     return news;

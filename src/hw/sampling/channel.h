@@ -75,9 +75,11 @@ void channel_set_end(struct channel_set *set, uint64_t time);
 
 /*
  * How many samples have been lost since the last call. `in_rings` is the sum of the rings' own
- * reports, which count map and thread records too. Reads every descriptor.
+ * reports, which count map and thread records too. The kernel counts a clock's late ticks as lost,
+ * but their time is not. Reads every descriptor.
  */
-uint64_t channel_set_take_lost_samples(struct channel_set *set, uint64_t in_rings);
+uint64_t channel_set_take_lost_samples(struct channel_set *set, uint64_t in_rings,
+                                       uint64_t late_ticks);
 
 /* Good for the id and the trailer of any record. */
 const struct perf_event_attr *channel_set_any_attr(const struct channel_set *set);

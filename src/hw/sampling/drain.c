@@ -4,15 +4,19 @@
 #include "base/clock.h"
 #include "base/cursor.h"
 #include "base/hash.h"
+#include "base/number.h"
 #include "base/worker.h"
 
 #include <poll.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 enum {
     QUEUED_CHUNK_LIMIT = 512,
     BATCH_CHUNKS = 8,
     FIRST_INTERVAL_MS = 10,
+    STACK_TOP_MARGIN = 256,
+    TID_WORD = 3, /* after the header, the identifier and the address */
     WORD = sizeof(uint64_t)
 };
 
@@ -24,8 +28,9 @@ struct drain {
     bool is_running;
     atomic_int interval_ms;
 
-    pthread_mutex_t lock; /* guards the rest, and is held for a whole round */
-    struct u64_map dump_sizes;
+    pthread_mutex_t lock;      /* guards the rest, and is held for a whole round */
+    struct u64_map dumps;      /* an id to its struct final_dump */
+    struct u64_map stack_tops; /* by thread */
     struct drained queue;
     struct chunk *newest;
     size_t queued_chunks;
@@ -50,21 +55,39 @@ static uint8_t *reserve(struct drain *drain, size_t size, bool can_be_dropped)
     return chunk->bytes + chunk->size - size;
 }
 
+/* How far the thread's stack goes on from this sample's stack pointer, if that is known. */
+static uint64_t stack_room(const struct drain *drain, const void *record, size_t size_word,
+                           struct final_dump dump)
+{
+    if (!dump.sp_distance || size_word <= TID_WORD + dump.sp_distance)
+        return UINT64_MAX;
+    uint32_t tid;
+    memcpy(&tid, (const uint8_t *)record + TID_WORD * WORD + sizeof(pid_t), sizeof tid);
+    const uint64_t *top = u64_map_find(&drain->stack_tops, tid);
+    uint64_t sp = load_u64(record, size_word - dump.sp_distance);
+    return top && sp <= *top ? *top - sp + STACK_TOP_MARGIN : UINT64_MAX;
+}
+
 /* A dump is its size, that many bytes, and how many of them the kernel filled. */
 static bool copy_trimmed(struct drain *drain, const struct perf_event_header *record)
 {
     size_t words = record->size / WORD;
-    const uint64_t *size = words > 1 ? u64_map_find(&drain->dump_sizes, load_u64(record, 1)) : NULL;
-    if (!size || *size / WORD + 4 > words)
+    const uint64_t *expected = words > 1 ? u64_map_find(&drain->dumps, load_u64(record, 1)) : NULL;
+    struct final_dump dump = {0};
+    if (expected)
+        memcpy(&dump, expected, sizeof dump);
+    if (!dump.size || dump.size / WORD + 4 > words)
         return false;
-    size_t size_word = words - 2 - *size / WORD;
-    uint64_t filled = load_u64(record, words - 1);
-    if (load_u64(record, size_word) != *size || filled >= *size)
+    size_t size_word = words - 2 - dump.size / WORD;
+    if (load_u64(record, size_word) != dump.size)
+        return false;
+    uint64_t filled = MIN(load_u64(record, words - 1), stack_room(drain, record, size_word, dump));
+    if (filled >= dump.size)
         return false;
 
     uint64_t kept = (filled / WORD + 1) * WORD;
     struct perf_event_header header = *record;
-    header.size = (uint16_t)(record->size - (*size - kept));
+    header.size = (uint16_t)(record->size - (dump.size - kept));
     uint8_t *copy = reserve(drain, header.size, true);
     if (copy) {
         memcpy(copy, record, header.size - WORD);
@@ -100,6 +123,7 @@ static bool drain_round(struct drain *drain)
 static void *run(void *context)
 {
     struct drain *drain = context;
+    worker_ask_for_prompt_turns();
     VEC(struct pollfd) waits = {0};
     vec_push(&waits, (struct pollfd){.fd = drain->stop, .events = POLLIN});
     vec_for_each (ring, &drain->rings->rings)
@@ -108,7 +132,8 @@ static void *run(void *context)
     while (!waits.items[0].revents) {
         uint64_t due = last_batch + (uint64_t)drain->interval_ms * NS_PER_MS;
         poll(waits.items, waits.count, clock_ms_until(due));
-        if (drain_round(drain) || clock_now() >= due) {
+        /* A batch that is nearly due goes now, which saves waking again. */
+        if (drain_round(drain) || clock_now() >= due - (due - last_batch) / 4) {
             last_batch = clock_now();
             wakeup_signal(drain->wakeup);
         }
@@ -159,7 +184,8 @@ void drain_free(struct drain *drain)
     }
     if (drain->stop >= 0)
         close(drain->stop);
-    u64_map_free(&drain->dump_sizes);
+    u64_map_free(&drain->dumps);
+    u64_map_free(&drain->stack_tops);
     pthread_mutex_destroy(&drain->lock);
     free(drain);
 }
@@ -169,13 +195,23 @@ void drain_set_interval(struct drain *drain, int milliseconds)
     drain->interval_ms = milliseconds;
 }
 
-void drain_expect_dump(struct drain *drain, uint64_t id, uint32_t size)
+void drain_expect_dump(struct drain *drain, uint64_t id, struct final_dump dump)
 {
     pthread_mutex_lock(&drain->lock);
-    if (size)
-        *u64_map_insert(&drain->dump_sizes, id) = size;
+    if (dump.size)
+        memcpy(u64_map_insert(&drain->dumps, id), &dump, sizeof dump);
     else
-        u64_map_remove(&drain->dump_sizes, id);
+        u64_map_remove(&drain->dumps, id);
+    pthread_mutex_unlock(&drain->lock);
+}
+
+void drain_set_stack_top(struct drain *drain, pid_t tid, uint64_t address)
+{
+    pthread_mutex_lock(&drain->lock);
+    if (address)
+        *u64_map_insert(&drain->stack_tops, (uint32_t)tid) = address;
+    else
+        u64_map_remove(&drain->stack_tops, (uint32_t)tid);
     pthread_mutex_unlock(&drain->lock);
 }
 

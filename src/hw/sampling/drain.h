@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/chunk.h"
+#include "hw/sampling/attributes.h"
 #include "hw/sampling/ring.h"
 
 struct drain;
@@ -24,10 +25,13 @@ void drain_free(struct drain *drain);
 void drain_set_interval(struct drain *drain, int milliseconds);
 
 /*
- * Says that the samples with this id end in a stack dump of `size` bytes, so that only its filled
- * part is copied. A size of 0 forgets the id.
+ * Says that the samples with this id end in a stack dump, so that only its filled part is copied.
+ * A size of 0 forgets the id.
  */
-void drain_expect_dump(struct drain *drain, uint64_t id, uint32_t size);
+void drain_expect_dump(struct drain *drain, uint64_t id, struct final_dump dump);
+
+/* Nor is the part of this thread's dumps that lies well above `address`. 0 forgets the thread. */
+void drain_set_stack_top(struct drain *drain, pid_t tid, uint64_t address);
 
 /* What has gathered since the last call. */
 struct drained drain_take(struct drain *drain);

@@ -124,9 +124,8 @@ static void connect_part(struct channel_set *set, struct generation_part *part)
         struct route route = {part, opened->event};
         u64_map_put_pointer(&set->routes, opened->id, xmemdup(&route, sizeof route));
         pipeline_bind_id(set->pipeline, opened->id, part->layouts.items[opened->event]);
-        drain_expect_dump(
-            set->drain, opened->id,
-            attributes_final_dump_size(&attachment->events.items[opened->event].attr));
+        drain_expect_dump(set->drain, opened->id,
+                          attributes_final_dump(&attachment->events.items[opened->event].attr));
     }
 }
 
@@ -142,7 +141,7 @@ static void disconnect(struct channel_set *set, uint64_t id)
     u64_map_remove(&set->routes, id);
     if (set->pipeline) {
         pipeline_unbind_id(set->pipeline, id);
-        drain_expect_dump(set->drain, id, 0);
+        drain_expect_dump(set->drain, id, (struct final_dump){0});
     }
 }
 

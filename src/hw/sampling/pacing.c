@@ -71,50 +71,65 @@ static uint32_t dump_size_lasting(const struct sampler *sampler, double seconds)
     return (uint32_t)MAX(MIN(size, LARGEST_DUMP), SMALLEST_DUMP) / 1024 * 1024;
 }
 
+static uint32_t usual_dump_size(const struct sampler *sampler)
+{
+    return expected_rate(sampler) < USUAL_HIT_RATE / 2.0 ? 2 * USUAL_DUMP : USUAL_DUMP;
+}
+
 uint32_t pacing_first_dump_size(const struct sampler *sampler)
 {
     if (sampler->request->dump_size)
         return (sampler->request->dump_size + 7) / 8 * 8;
-    uint32_t size = expected_rate(sampler) < USUAL_HIT_RATE / 2.0 ? SHALLOW_STACK_SIZE : USUAL_DUMP;
+    uint32_t size = usual_dump_size(sampler);
     /* A short command would be over before its dumps had grown. */
-    if (sampler->target->kind == TARGET_COMMAND && size == SHALLOW_STACK_SIZE)
+    if (sampler->target->kind == TARGET_COMMAND && size > USUAL_DUMP)
         size = MAX(size, dump_size_lasting(sampler, TRIAL_RING_SECONDS));
     return MIN(size, dump_size_lasting(sampler, TIGHT_RING_SECONDS));
 }
 
-static bool is_common(uint64_t count, uint64_t samples)
+void pacing_see_dump(struct sampler *sampler, struct dump_use use)
 {
-    return count * TOLERATED_SHORT_DUMPS > samples;
+    struct dump_counts *counts = &sampler->pacing.dumps;
+    counts->samples++;
+    counts->too_small += use.was_too_small;
+    counts->deep += use.depth > USUAL_DUMP && use.depth > usual_dump_size(sampler);
 }
 
-static uint32_t wanted_dump_size(const struct sampler *sampler, struct dump_usage usage)
+/* Counts begin again after each trial, so that a long calm does not hide a change. */
+static uint32_t wanted_dump_size(struct sampler *sampler)
 {
-    const struct pacing *pacing = &sampler->pacing;
+    struct pacing *pacing = &sampler->pacing;
+    struct dump_counts counts = pacing->dumps;
     uint32_t size = sampler->channels.mode.dump_size;
-    uint64_t samples = usage.samples - pacing->dumps.samples;
-    if (is_common(usage.too_small - pacing->dumps.too_small, samples))
+    uint64_t samples = MAX(counts.samples, pacing->has_passed_trial ? TRIAL_SAMPLES : 0);
+    if (counts.too_small * TOLERATED_SHORT_DUMPS > samples)
         return MAX(size, MIN(size * DUMP_GROWTH, dump_size_lasting(sampler, TIGHT_RING_SECONDS)));
-    /* Only the first size is given up, so that the size cannot swing. */
-    bool was_needless = !pacing->resized && samples >= TRIAL_SAMPLES &&
-                        !is_common(usage.deep - pacing->dumps.deep, samples);
-    return was_needless ? MIN(size, SHALLOW_STACK_SIZE) : size;
+    bool is_enlarged = size > usual_dump_size(sampler);
+    if (counts.samples < (uint64_t)TRIAL_SAMPLES << (is_enlarged ? 2 * pacing->shrinks : 0))
+        return size;
+    pacing->dumps = (struct dump_counts){0};
+    pacing->has_passed_trial = true;
+    if (!is_enlarged || counts.deep * TOLERATED_SHORT_DUMPS * DUMP_GROWTH > counts.samples)
+        return size;
+    pacing->shrinks++; /* the next trial is longer, so that the size cannot keep swinging */
+    return usual_dump_size(sampler);
 }
 
 void pacing_size_dumps(struct sampler *sampler)
 {
     struct pacing *pacing = &sampler->pacing;
     struct sampling_mode mode = sampler->channels.mode;
-    struct dump_usage usage = pipeline_dump_usage(sampler->pipeline);
     if (mode.call_graph != CALL_GRAPH_DWARF || !pacing->has_seen_resize) {
         /* These samples say nothing of the present size. */
-        pacing->dumps = usage;
+        pacing->dumps = (struct dump_counts){0};
         pacing->has_seen_resize = sampler->processed_time >= pacing->resized;
         return;
     }
-    uint32_t size = wanted_dump_size(sampler, usage);
-    if (!pacing->dumps_can_change || size == mode.dump_size)
+    uint32_t size = pacing->dumps_can_change ? wanted_dump_size(sampler) : mode.dump_size;
+    if (size == mode.dump_size)
         return;
 
+    pacing->has_passed_trial = size < mode.dump_size;
     mode.dump_size = size;
     struct error error;
     pacing->dumps_can_change = channel_set_change_mode(&sampler->channels, mode, &error);

@@ -18,7 +18,7 @@
 
 enum {
     QUICK_INTERVAL_MS = 10,
-    USUAL_INTERVAL_MS = 80,
+    USUAL_INTERVAL_MS = 120,
     SAMPLES_PER_ROOM_CHECK = 4096,
     OUTPUT_LIMIT = 1 << 20,
     OUTPUT_READ_SIZE = 64 << 10,
@@ -33,6 +33,7 @@ static void follow_task(struct sampler *sampler, const void *record, uint64_t ti
         channel_set_follow_birth(&sampler->channels, &task, time);
     } else {
         channel_set_follow_exit(&sampler->channels, task.tid);
+        stack_tops_forget(&sampler->stack_tops, sampler->drain, task.tid);
         sampler->span.exits++;
     }
 }
@@ -86,6 +87,8 @@ static bool saw_sample(void *context, const struct known_sample *sample)
             wall_see_sleeper_stack(sampler->wall, sample);
         return false;
     }
+    pacing_see_dump(sampler, sample->dump);
+    stack_tops_see(&sampler->stack_tops, sampler->drain, sample);
     struct channel *channel = channel_set_find(&sampler->channels, sample->record->id);
     if (!channel)
         return true;
@@ -172,8 +175,9 @@ static void update_cpu_time(struct sampler *sampler)
 
 static void update_losses(struct sampler *sampler)
 {
-    uint64_t lost = channel_set_take_lost_samples(&sampler->channels, sampler->lost);
     struct profile *profile = pipeline_profile(sampler->pipeline);
+    uint64_t late_ticks = profile->counts.late_ticks; /* only this thread writes it */
+    uint64_t lost = channel_set_take_lost_samples(&sampler->channels, sampler->lost, late_ticks);
     profile_lock(profile);
     profile->counts.lost += lost;
     profile_unlock(profile);

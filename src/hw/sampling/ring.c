@@ -123,6 +123,16 @@ const struct ring *ring_set_find(const struct ring_set *set, int cpu)
     return NULL;
 }
 
+/* Another CPU wrote them, and each is likely to be as long as the one before. */
+static void prefetch_next(const struct ring *ring, uint64_t start, size_t size, uint64_t head)
+{
+    enum { CACHE_LINE = 64, USUAL_HEAD = 768 };
+    if (size < USUAL_HEAD || head - start < 2 * size)
+        return;
+    for (size_t offset = 0; offset < USUAL_HEAD; offset += CACHE_LINE)
+        __builtin_prefetch(ring->data + ((start + size - 8 + offset) & (ring->size - 1)));
+}
+
 static void drain_ring(const struct ring *ring, uint8_t *scratch, ring_visitor *visit,
                        void *context)
 {
@@ -140,6 +150,7 @@ static void drain_ring(const struct ring *ring, uint8_t *scratch, ring_visitor *
                 memcpy(scratch + room, ring->data, size - room);
                 record = (const void *)scratch;
             }
+            prefetch_next(ring, tail + size, size, head);
             visit(context, record);
             tail += size;
         }

@@ -41,6 +41,7 @@ static void sampler_free(struct source *source)
 {
     struct sampler *sampler = (struct sampler *)source;
     wall_free(sampler->wall);
+    stack_tops_free(&sampler->stack_tops);
     cpu_clock_free(sampler->cpu_clock);
     channel_set_free(&sampler->channels);
     drain_free(sampler->drain);

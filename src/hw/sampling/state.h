@@ -6,6 +6,7 @@
 #include "hw/sampling/channel.h"
 #include "hw/sampling/cpu_time.h"
 #include "hw/sampling/sampler.h"
+#include "hw/sampling/stack_tops.h"
 #include "hw/sampling/wall.h"
 #include "hw/target/runtime_setup.h"
 
@@ -46,11 +47,16 @@ struct sampler {
     bool may_have_missed_maps;
     uint64_t next_snapshot;
     bool has_ended;
+    struct stack_tops stack_tops;
 
     struct pacing {
         int interval_ms;
         uint64_t last_upkeep, lost_at_upkeep;
-        struct dump_usage dumps; /* when their size last changed */
+        struct dump_counts {
+            uint64_t samples, too_small, deep;
+        } dumps; /* in the present trial of their size */
+        unsigned shrinks;
+        bool has_passed_trial; /* the present size has */
         uint64_t resized;
         bool has_seen_resize; /* the samples from before then have all been processed */
         bool dumps_can_change;
@@ -77,6 +83,7 @@ void selection_publish(struct sampler *sampler);
 /* pacing.c: keeps the amount of data within what the rings can carry. */
 size_t pacing_ring_size(const struct sampler *sampler);
 uint32_t pacing_first_dump_size(const struct sampler *sampler);
+void pacing_see_dump(struct sampler *sampler, struct dump_use use);
 void pacing_size_dumps(struct sampler *sampler);
 void pacing_tame_floods(struct sampler *sampler, uint64_t elapsed);
 

@@ -1,8 +1,10 @@
 /* Rings, the thread that drains them, and the choice between two events that write the same. */
+#include "base/cursor.h"
 #include "base/worker.h"
 #include "core/record.h"
 #include "hw/sampling/attachment.h"
 #include "hw/sampling/drain.h"
+#include "hw/sampling/stack_tops.h"
 #include "support/scripted_kernel.h"
 #include "support/unit.h"
 
@@ -91,7 +93,7 @@ static void only_the_filled_part_of_a_dump_is_copied(void **state)
         char dump[4096];
         uint64_t filled;
     } record = {{PERF_RECORD_SAMPLE, 0, sizeof record}, 7, 4096, "twenty bytes of dump", 20};
-    drain_expect_dump(drain, 7, 4096);
+    drain_expect_dump(drain, 7, (struct final_dump){4096});
     scripted_event_write(owner_of_first_ring(scripted), &record);
     drain_stop(drain);
 
@@ -138,6 +140,76 @@ static void a_thread_that_writes_twice_is_heard_once(void **state)
     scripted_kernel_free(scripted);
 }
 
+enum { TID = 9, TOP = 0x7000, DUMP_SIZE = 4096 };
+
+struct stage {
+    struct scripted_kernel *scripted;
+    struct ring_set *rings;
+    struct chunk_pool *pool;
+    struct drain *drain;
+    struct stack_tops tops;
+    int wakeup;
+};
+
+static void see_stacks(struct stage *stage, int count, struct dump_use use)
+{
+    while (count--)
+        stack_tops_see(&stage->tops, stage->drain, &(struct known_sample){.tid = TID, .dump = use});
+}
+
+/* How much of a full dump comes through the drain. */
+static uint64_t copied(struct stage *stage, pid_t tid, uint64_t sp)
+{
+    struct {
+        struct perf_event_header header;
+        uint64_t id, ip;
+        int32_t pid, tid;
+        uint64_t abi, sp, pc, size;
+        char dump[DUMP_SIZE];
+        uint64_t filled;
+    } record = {
+        {PERF_RECORD_SAMPLE, 0, sizeof record}, 7, 0, 1, tid, 2, sp, 0, DUMP_SIZE, "", DUMP_SIZE};
+    scripted_event_write(owner_of_first_ring(stage->scripted), &record);
+    struct chunk *chunk;
+    while (!(chunk = drain_take(stage->drain).chunks))
+        usleep(1000);
+    uint64_t filled = load_u64(chunk->bytes + chunk->size - sizeof filled, 0);
+    chunk_release(chunk);
+    return filled;
+}
+
+static void a_dump_is_cut_at_a_stack_top_only_while_that_holds(void **state)
+{
+    struct stage stage = {scripted_kernel_new(), .pool = chunk_pool_new(64 << 10),
+                          .wakeup = wakeup_open(NULL)};
+    stage.rings = ring_set_open(&stage.scripted->kernel, &cpus, 64 << 10, NULL, NULL);
+    stage.drain = drain_start(stage.rings, stage.pool, stage.wakeup, NULL);
+    drain_expect_dump(stage.drain, 7, (struct final_dump){DUMP_SIZE, 2});
+    see_stacks(&stage, 10, (struct dump_use){.stack_top = TOP});
+    assert_int_equal(copied(&stage, TID, TOP - 1000), DUMP_SIZE);
+    see_stacks(&stage, 100, (struct dump_use){.stack_top = TOP});
+    see_stacks(&stage, 1, (struct dump_use){.was_too_small = true});
+    assert_in_range(copied(&stage, TID, TOP - 1000), 1000, 1500);
+    assert_int_equal(copied(&stage, TID, TOP + 8), DUMP_SIZE);
+    assert_int_equal(copied(&stage, TID, TOP - 9000), DUMP_SIZE);
+    assert_int_equal(copied(&stage, TID + 1, TOP - 1000), DUMP_SIZE);
+
+    see_stacks(&stage, 1, (struct dump_use){.depth = 1000}); /* it ran off what was copied */
+    see_stacks(&stage, 100, (struct dump_use){.stack_top = TOP});
+    assert_int_equal(copied(&stage, TID, TOP - 1000), DUMP_SIZE);
+    see_stacks(&stage, 1000, (struct dump_use){.stack_top = TOP});
+    assert_in_range(copied(&stage, TID, TOP - 1000), 1000, 1500);
+    stack_tops_forget(&stage.tops, stage.drain, TID);
+    assert_int_equal(copied(&stage, TID, TOP - 1000), DUMP_SIZE);
+
+    stack_tops_free(&stage.tops);
+    drain_free(stage.drain);
+    close(stage.wakeup);
+    chunk_pool_free(stage.pool);
+    ring_set_close(stage.rings);
+    scripted_kernel_free(stage.scripted);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -145,6 +217,7 @@ int main(void)
         cmocka_unit_test(rings_halve_until_they_can_be_locked),
         cmocka_unit_test(records_that_wrap_around_arrive_whole),
         cmocka_unit_test(only_the_filled_part_of_a_dump_is_copied),
+        cmocka_unit_test(a_dump_is_cut_at_a_stack_top_only_while_that_holds),
         cmocka_unit_test(a_thread_that_writes_twice_is_heard_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -301,6 +301,22 @@ static void an_event_that_comes_back_keeps_its_id(void **state)
     assert_false(switch_to(run, CALL_GRAPH_FP));
 }
 
+static void late_ticks_of_a_clock_are_no_loss(void **state)
+{
+    struct run *run = *state;
+    start(run, "cpu-clock");
+    struct scripted_event *clock =
+        scripted_kernel_find(run->scripted, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, 0);
+    uint64_t tick = NS_PER_SECOND / clock->attr.sample_freq;
+    write_sample(clock, 5, clock_now(), tick);
+    write_sample(clock, 5, clock_now(), 4 * tick);
+    clock->lost = 3 + 2;
+    finish(run);
+    assert_int_equal(run->profile->counts.late_ticks, 3);
+    assert_int_equal(run->profile->counts.lost, 2);
+    assert_int_equal(run->profile->events.items[0].total.weight, 5 * tick);
+}
+
 #define SCRIPTED(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -317,6 +333,7 @@ int main(void)
         SCRIPTED(ipc_comes_with_the_default_where_the_pmu_allows),
         SCRIPTED(generations_cut_over_by_time),
         SCRIPTED(a_loss_that_no_record_reported_is_counted),
+        SCRIPTED(late_ticks_of_a_clock_are_no_loss),
         SCRIPTED(hits_that_ptop_causes_are_left_out),
         SCRIPTED(an_event_that_comes_back_keeps_its_id),
     };

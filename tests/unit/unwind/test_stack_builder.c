@@ -128,7 +128,7 @@ static void the_chain_continues_a_dump_only_from_a_record_that_it_went_through(v
     struct staged_sample linked =
         SAMPLE(IN_FRAMED, STACK, .stack = WORDS(STACK + 4000, IN_FRAMED), .chain = chain);
     stage_expect(&stage, linked, STACK_WHOLE, WORDS(IN_FRAMED, IN_FRAMED, IN_FRAMED, IN_START));
-    assert_true(stage_build(&stage, linked).dump_was_too_small);
+    assert_true(stage_build(&stage, linked).dump.was_too_small);
 
     stage_expect(&stage, SAMPLE(IN_LEAF, STACK + 4000, .stack = WORDS(IN_LARGE), .chain = chain),
                  STACK_DUMP_TOO_SMALL, WORDS(IN_LEAF, IN_LARGE));

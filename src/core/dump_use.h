@@ -1,0 +1,12 @@
+/* What unwinding made of a sample's stack dump, for a source that can shape the next ones. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* All zero for a sample without a dump. */
+struct dump_use {
+    uint64_t depth;     /* how many of its bytes the frames span */
+    uint64_t stack_top; /* where the outermost frame lies, if the dump reached it */
+    bool was_too_small; /* unwinding ran off the end, even if the stack was then completed */
+};
