@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import PROGRAMS, PTOP, run
+from harness.steal import pytest_runtest_protocol, pytest_terminal_summary  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

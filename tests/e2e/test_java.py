@@ -116,7 +116,9 @@ def test_native_code_lies_above_its_java_caller(java):
     stacks = of_worker(export(*SAMPLING, "--", *java, "Chains", "native", 0.5))
     assert stacks.share_with("java.util.zip.Deflater.deflateBytesBytes",
                              "Java_java_util_zip_Deflater_deflateBytesBytes") > 50, stacks
-    assert stacks.share(lambda s: "Chains.compress" in s and "start_thread" in s) > 85, stacks
+    native = "Java_java_util_zip_Deflater_deflateBytesBytes"
+    whole = stacks.share(lambda s: {native, "Chains.compress", "start_thread"} <= set(s))
+    assert whole > 0.95 * stacks.share_with(native), stacks
 
 
 def test_attaching_needs_no_flags_and_gives_whole_thread_names(any_java, start):

@@ -63,6 +63,8 @@ static void count_dropped(struct sampler *sampler, uint64_t samples)
     profile->counts.dropped += samples;
     profile_unlock(profile);
     sampler->dropped += samples;
+    if (sampler->wall)
+        wall_see_loss(sampler->wall, clock_now());
 }
 
 /* Counts the sample as dropped if the profile has no room for it. */
@@ -96,7 +98,7 @@ static bool saw_sample(void *context, const struct known_sample *sample)
     if (channel->role == CHANNEL_WALL_SWITCH && sampler->wall)
         wall_see_switch_stack(sampler->wall, sample);
     if (channel->role == CHANNEL_WALL_CLOCK && sampler->wall)
-        wall_see_running(sampler->wall, sample->tid);
+        wall_see_running(sampler->wall, sample, !channel_attr(channel, 0)->exclude_kernel);
     /* An idle CPU is no thread's wall time. */
     bool is_shown =
         channel->role == CHANNEL_EVENTS || (channel->role == CHANNEL_WALL_CLOCK && sample->tid);

@@ -30,6 +30,7 @@ struct wall_thread {
     pid_t pid, tid;
     enum thread_state state;
     uint64_t since;          /* its time up to here has been charged */
+    uint64_t last_tick;      /* its last sample on the CPU, or when it got there; 0 if unknown */
     VEC(struct frame) stack; /* a place for the label, then the latest stack */
     enum stack_end end;
     bool stack_is_current; /* it is where the thread is stopping or stopped */
@@ -42,7 +43,7 @@ struct wall_thread {
 struct wall {
     struct pipeline *pipeline;
     event_id event;
-    uint64_t start;
+    uint64_t start, last_loss;
     struct u64_map threads;
     size_t next_sleeper; /* a position in `threads` */
     struct frame blocked, waiting, unattributed;
@@ -192,12 +193,14 @@ static void see_switch(struct wall *wall, uint16_t misc, const struct record_tra
         thread->state =
             misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? THREAD_WAITING : THREAD_BLOCKED;
         thread->since = trailer->time;
+        thread->last_tick = 0;
     } else {
         if (thread->state == THREAD_BLOCKED)
             charge_queueing(wall, thread, trailer->time);
         charge(wall, thread, trailer->time);
         thread->state = THREAD_RUNNING;
         thread->stack_is_current = false;
+        thread->last_tick = trailer->time;
     }
 }
 
@@ -229,16 +232,13 @@ void wall_see_record(struct wall *wall, const void *record, const struct record_
         see_switch(wall, header.misc, trailer);
     else if (header.type == PERF_RECORD_FORK || header.type == PERF_RECORD_EXIT)
         see_task(wall, record, trailer->time);
+    else if (header.type == PERF_RECORD_LOST || header.type == PERF_RECORD_UNTHROTTLE)
+        wall_see_loss(wall, trailer->time);
 }
 
-/* If the record of its return was lost, the thread would be taken to sleep while it runs. */
-void wall_see_running(struct wall *wall, pid_t tid)
+void wall_see_loss(struct wall *wall, uint64_t time)
 {
-    struct wall_thread *thread = u64_map_get_pointer(&wall->threads, (uint64_t)tid);
-    if (thread && thread->state != THREAD_EXITED) {
-        thread->state = THREAD_RUNNING;
-        thread->stack_is_current = false;
-    }
+    wall->last_loss = MAX(wall->last_loss, time);
 }
 
 static void keep_stack(struct wall_thread *thread, const struct known_sample *sample)
@@ -250,6 +250,25 @@ static void keep_stack(struct wall_thread *thread, const struct known_sample *sa
                sample->frame_count * sizeof *sample->frames);
     thread->end = sample->end;
     thread->stack_is_current = true;
+}
+
+void wall_see_running(struct wall *wall, const struct known_sample *sample, bool sees_kernel)
+{
+    if (sample->tid <= 0)
+        return;
+    struct wall_thread *thread = thread_of(wall, sample->pid, sample->tid, sample->time);
+    if (thread->state == THREAD_EXITED)
+        return;
+    /* The clock cannot skip a tick of a running thread, unless a hypervisor took the CPU away. */
+    uint64_t gap = sample->time - MIN(thread->last_tick, sample->time);
+    if (sees_kernel && thread->last_tick > wall->last_loss && gap / 2 > sample->weight) {
+        keep_stack(thread, sample);
+        add_time(wall, thread, wall->waiting, true, gap - sample->weight, sample->time);
+    }
+    thread->last_tick = sample->time;
+    /* If the record of its return was lost, the thread would be taken to sleep while it runs. */
+    thread->state = THREAD_RUNNING;
+    thread->stack_is_current = false;
 }
 
 void wall_see_switch_stack(struct wall *wall, const struct known_sample *sample)

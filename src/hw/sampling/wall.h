@@ -16,9 +16,12 @@ void wall_free(struct wall *wall);
 
 /* These must come in order of time. */
 void wall_see_record(struct wall *wall, const void *record, const struct record_trailer *trailer);
-void wall_see_running(struct wall *wall, pid_t tid);
+void wall_see_running(struct wall *wall, const struct known_sample *sample, bool sees_kernel);
 void wall_see_switch_stack(struct wall *wall, const struct known_sample *sample);
 void wall_see_sleeper_stack(struct wall *wall, const struct known_sample *sample);
+
+/* Samples up to this time may be missing. */
+void wall_see_loss(struct wall *wall, uint64_t time);
 
 /*
  * Queues samples of the sleepers whose stacks are wanted, which come back in order of time for
