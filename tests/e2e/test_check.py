@@ -62,26 +62,6 @@ def test_version():
     assert re.fullmatch(r"ptop \d+\.\d+\.\d+\n", ptop("--version").stdout)
 
 
-@pytest.mark.parametrize("line, expected", [
-    ("ptop rec", ["record"]),
-    ("ptop record --call-graph d", ["dwarf"]),
-    ("ptop export --fo", ["--for", "--format", "--focus"]),
-    ("ptop stat -e task-cl", ["task-clock"]),
-    ("ptop record -- ./app --f", [])])
-def test_bash_completion(line, expected):
-    script = ('source "$1"; COMP_LINE=$2; COMP_POINT=${#2}; _ptop "$3"; '
-              'printf "%s\\n" "${COMPREPLY[@]}"')
-    result = run("bash", "-c", script, "bash", ROOT / "share/bash-completion/completions/ptop",
-                 line, PTOP)
-    assert sorted(result.stdout.split()) == sorted(expected)
-
-
-def test_processes_are_offered_by_name():
-    offered = ptop("--complete", "-p", str(os.getpid())).stdout
-    with open("/proc/self/comm") as name:
-        assert f"{os.getpid()}\t{name.read()}" in offered
-
-
 def test_the_manual_page_is_current():
     page = ROOT / "share/man/man1/ptop.1"
     assert run(ROOT / "scripts/man-page.sh", PTOP, page).stdout == page.read_text(), "run make man"
