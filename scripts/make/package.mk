@@ -2,7 +2,9 @@
 # too as examples to copy.
 
 PREFIX ?= /usr/local
-INSTALL_ROOT = $(DESTDIR)$(PREFIX)
+# Only bash expands the ~ of PREFIX=~/.local, and the recipes quote it.
+expand_home = $(if $(filter ~ ~/%,$(firstword $1)),$(HOME)$(patsubst ~%,%,$1),$1)
+INSTALL_ROOT = $(call expand_home,$(DESTDIR))$(call expand_home,$(PREFIX))
 SHARED_FILES = $(shell find share -type f)
 DOC_FILES = README.md LICENSE $(shell find docs -type f)
 DIST_NAME = ptop-$(VERSION)
