@@ -5,7 +5,8 @@ ptop=$1
 page=$2
 
 help_as_roff() {
-    sed 's/\\/\\e/g; s/-/\\-/g' | awk '
+    # Unescaped, these become typographic marks, and an example cannot be pasted.
+    sed -e 's/\\/\\e/g; s/-/\\-/g; s/`/\\(ga/g' -e "s/'/\\\\(aq/g" | awk '
         NR == 1 { sub(/^Usage: /, ""); print ".SS \"" $0 "\""; next }
         NR == 2 { print; next }
         /^$/ { next }

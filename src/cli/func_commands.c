@@ -317,10 +317,10 @@ const struct command funcinterval_command = {
     .name = "funcinterval",
     .usage = "[OPTIONS] PATTERN [-- COMMAND...]",
     .summary = "show the time between one thread's calls of a function",
-    .examples = "ptop funcinterval vfs_read                     a kernel function\n"
-                "ptop funcinterval -u t:sched:sched_switch      a tracepoint, in microseconds\n"
-                "ptop funcinterval -p 4211 -i 3 c:malloc        a library's, every 3 seconds\n"
-                "ptop funcinterval ./app:draw -- ./app          a program's own\n",
+    .examples = "ptop funcinterval vfs_read                   # a kernel function\n"
+                "ptop funcinterval -u t:sched:sched_switch    # a tracepoint, in microseconds\n"
+                "ptop funcinterval -p 4211 -i 3 c:malloc      # a library's, every 3 seconds\n"
+                "ptop funcinterval ./app:draw -- ./app        # a program's own\n",
     .groups = (const struct option_group[]){{"Options", common_specs}, {NULL, unit_specs}, {0}},
     .run = run_interval,
 };
@@ -330,9 +330,9 @@ const struct command funclatency_command = {
     .usage = "[OPTIONS] PATTERN [-- COMMAND...]",
     .summary = "show the time that calls of a function take",
     .examples =
-        "ptop funclatency -u vfs_read                   a kernel function, in microseconds\n"
-        "ptop funclatency -p 4211 -d 10 c:malloc        a library's, for 10 seconds\n"
-        "ptop funclatency ./app:parse -- ./app          a program's own\n",
+        "ptop funclatency -u vfs_read                 # a kernel function, in microseconds\n"
+        "ptop funclatency -p 4211 -d 10 c:malloc      # a library's, for 10 seconds\n"
+        "ptop funclatency ./app:parse -- ./app        # a program's own\n",
     .groups =
         (const struct option_group[]){
             {"Options", common_specs}, {NULL, unit_specs}, {NULL, latency_specs}, {0}},
@@ -343,10 +343,10 @@ const struct command funccount_command = {
     .name = "funccount",
     .usage = "[OPTIONS] PATTERN [-- COMMAND...]",
     .summary = "count the calls of functions or tracepoints",
-    .examples = "ptop funccount 'vfs_*'                         kernel functions\n"
-                "ptop funccount -i 1 't:sched:*'                tracepoints, each second\n"
-                "ptop funccount -p 4211 'c:str*'                a library's functions\n"
-                "ptop funccount './app:*' -- ./app              all of a program's own\n",
+    .examples = "ptop funccount 'vfs_*'                       # kernel functions\n"
+                "ptop funccount -i 1 't:sched:*'              # tracepoints, each second\n"
+                "ptop funccount -p 4211 'c:str*'              # a library's functions\n"
+                "ptop funccount './app:*' -- ./app            # all of a program's own\n",
     .groups = (const struct option_group[]){{"Options", common_specs}, {0}},
     .run = run_count,
 };

@@ -209,10 +209,10 @@ const struct command trace_command = {
     .name = "trace",
     .usage = "[OPTIONS] TARGET",
     .summary = "show system calls, without stopping the program",
-    .examples = "ptop trace ls                                  every call of a command\n"
-                "ptop trace -e 'open*' --failure -p 4211        the files that it cannot open\n"
-                "ptop trace -s -p 4211 --for 10                 a summary of ten seconds\n"
-                "ptop trace --duration 5 --call-graph dwarf -a  slow calls, with their stacks\n",
+    .examples = "ptop trace ls                                  # every call of a command\n"
+                "ptop trace -e 'open*' --failure -p 4211        # files that it cannot open\n"
+                "ptop trace -s -p 4211 --for 10                 # a summary of ten seconds\n"
+                "ptop trace --duration 5 --call-graph dwarf -a  # slow calls, with stacks\n",
     .groups = (const struct option_group[]){{"Options", trace_specs},
                                             {"Target", target_option_specs,
                                              offsetof(struct settings, target)},
