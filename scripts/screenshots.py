@@ -4,6 +4,7 @@
 Usage, after `make all build/ptop-demo`: scripts/screenshots.py [FOLDER [COLUMNS ROWS]]
 Needs python3-pil and fonts-dejavu-core.
 """
+import math
 import re
 import sys
 import time
@@ -20,7 +21,10 @@ Colour = tuple[int, ...]
 CELL_WIDTH, CELL_HEIGHT, MARGIN = 9, 18, 10
 FONTS = {bold: ImageFont.truetype(f"DejaVuSansMono{'-Bold' if bold else ''}.ttf", 15)
          for bold in (False, True)}
-PANES = {"1": "top", "2": "tree", "3": "flame", "4": "threads", "6": "timeline"}
+# By key: the picture's name, and a text that shows that the pane is drawn.
+PANES = {"1": ("top", "Callers of"), "2": ("tree", "hot path"), "3": ("flame", "% total"),
+         "4": ("threads", "n pools"), "6": ("timeline", "All threads"),
+         "b": ("compare", "against the baseline")}
 # Lines from the middle of a cell to its left, right, top and bottom.
 STROKES = {"─": "lr", "━": "lr", "╸": "l", "│": "tb", "├": "tbr", "└": "tr", "┬": "lrb"}
 
@@ -79,6 +83,19 @@ def draw_cell(canvas: ImageDraw.ImageDraw, left: int, top: int, glyph: str, styl
         canvas.text((left, top), glyph, ink, FONTS[style.bold])
 
 
+def with_palette(picture: Image.Image) -> Image.Image:
+    """Keeps the commonest colours exact: a computed palette tints the background."""
+    counted = sorted(picture.getcolors(picture.width * picture.height), reverse=True)
+    colours = [colour for _, colour in counted]
+    kept = colours[:256]
+    nearest = {colour: min(range(len(kept)), key=lambda index: math.dist(colour, kept[index]))
+               for colour in colours}
+    result = Image.new("P", picture.size)
+    result.putpalette([level for colour in kept for level in colour])
+    result.putdata([nearest[colour] for colour in picture.getdata()])
+    return result
+
+
 def save_picture(screen: Terminal, path: Path) -> None:
     columns, rows = (int(screen.property(name)) for name in ("pane_width", "pane_height"))
     style, cells = Style(), []
@@ -96,29 +113,27 @@ def save_picture(screen: Terminal, path: Path) -> None:
     canvas = ImageDraw.Draw(picture)
     for cell in cells:
         draw_cell(canvas, *cell)
-    picture = picture.quantize(255, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
-    picture.save(path, optimize=True)
+    with_palette(picture).save(path, optimize=True)
 
 
-def capture(folder: Path, theme: str, size: tuple[int, ...]) -> None:
+def capture(folder: Path, theme: str, keys: str, size: tuple[int, ...]) -> None:
     with ptop_screen("--theme", theme, "--", BUILD / "ptop-demo", size=size) as screen:
         screen.wait_for("trace_fractal")
         screen.press("4")
         time.sleep(13)
-        for key in "41236":
-            screen.press(key)
-            time.sleep(0.7)
-            save_picture(screen, folder / f"{PANES[key]}-{theme}.png")
-        screen.press("1", "b")
-        time.sleep(2.5)
-        save_picture(screen, folder / f"compare-{theme}.png")
+        for key in keys:
+            name, sign = PANES[key]
+            screen.press(*(("1", "b") if key == "b" else key))
+            screen.wait_for(sign)
+            screen.wait_for("q quit")
+            save_picture(screen, folder / f"{name}-{theme}.png")
 
 
 def main() -> None:
     folder = Path(sys.argv[1]) if len(sys.argv) > 1 else ROOT / "docs/images"
     folder.mkdir(parents=True, exist_ok=True)
-    for theme in ("dark", "light"):
-        capture(folder, theme, tuple(map(int, sys.argv[2:4])) or (120, 32))
+    for theme, keys in (("dark", "41236b"), ("light", "1")):
+        capture(folder, theme, keys, tuple(map(int, sys.argv[2:4])) or (120, 32))
 
 
 if __name__ == "__main__":
