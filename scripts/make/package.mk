@@ -26,6 +26,7 @@ deb: ## build a Debian package in build/
 	@MAKE='$(MAKE)' scripts/build-deb.sh $(BUILD) $(VERSION)
 
 dist: ## pack the last commit's sources in build/
+	@git cat-file -e HEAD:./Makefile || { echo 'make dist needs a git checkout of ptop.' >&2; exit 1; }
 	@mkdir -p $(BUILD)
 	git archive --prefix=$(DIST_NAME)/ -o $(BUILD)/$(DIST_NAME).tar.gz HEAD
 
