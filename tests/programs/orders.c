@@ -41,6 +41,7 @@ int main(int argc, char **argv)
         if (!text)
             return 1;
         printf("%ld\n", sum_orders(text));
+        fflush(stdout);
         free(text);
     }
     return 0;
