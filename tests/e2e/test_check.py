@@ -1,5 +1,4 @@
 """`ptop check`, and the command line as a whole."""
-import os
 import re
 
 import pytest
