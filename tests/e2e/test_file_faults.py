@@ -78,7 +78,7 @@ def test_saving_on_a_full_disk_keeps_the_run(small_disk, compile_program):
     small_disk.fill()
     with Terminal(*small_disk.enter, PTOP, "--", compile_program("split.c", "-g"), 30,
                   size=(120, 24)) as screen:
-        screen.wait_for(r"\bmain\b")
+        screen.wait_for("sixty")
         screen.press("w", "Enter")
         screen.wait_for("No space left")
         assert small_disk.names() == ["filler"]
@@ -88,6 +88,7 @@ def test_saving_on_a_full_disk_keeps_the_run(small_disk, compile_program):
     assert export("-i", small_disk.path / small_disk.names()[0]).share_with("main") > 0
 
 
+@pytest.mark.skipif(PTOP.parent.name == "thread", reason="TSan fills TMPDIR itself")
 def test_unpacking_a_recording_never_fills_the_disk(small_disk):
     def unpack(size, status):
         content = gzip.compress(RECORDING.read_bytes().ljust(size, b"\0"))

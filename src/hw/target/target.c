@@ -29,23 +29,36 @@ struct target_state {
     uint64_t duration_ns, deadline;
 };
 
+/* While a thread calls exec and moves to the first one's id, /proc shows neither for an instant. */
+enum { LOOKS = 4, LOOK_PAUSE_US = 500 };
+
+static pid_t process_of(pid_t id)
+{
+    pid_t pid = procfs_process_of(id);
+    for (int look = 1; !pid && look < LOOKS; look++) {
+        usleep(LOOK_PAUSE_US);
+        pid = procfs_process_of(id);
+    }
+    return pid;
+}
+
 static bool process_is_alive(pid_t pid)
 {
-    pid_list tids = {0};
-    procfs_list_threads(pid, &tids);
-    bool is_alive = false;
-    for (size_t i = 0; i < tids.count && !is_alive; i++)
-        is_alive = procfs_thread_is_alive(tids.items[i]);
-    vec_free(&tids);
-    /* A thread that calls exec moves to the first one's id, perhaps after that was looked at. */
-    return is_alive || procfs_thread_is_alive(pid);
+    for (int look = 0; look < LOOKS; look++) {
+        struct task_stat stat;
+        /* A first thread that has ended stays as a zombie, and is counted, until the last has. */
+        if (procfs_read_stat(pid, pid, &stat) && stat.threads && stat.state != 'X')
+            return stat.state != 'Z' || stat.threads > 1;
+        usleep(LOOK_PAUSE_US);
+    }
+    return false;
 }
 
 static bool add_task(struct target *target, pid_t id, struct notices *notices, struct error *error)
 {
     bool is_thread = target->kind == TARGET_THREADS;
     const char *noun = is_thread ? "thread" : "process";
-    pid_t pid = procfs_process_of(id);
+    pid_t pid = process_of(id);
     if (!pid) {
         error_format(error, 0, false, "no such %s: %d", noun, id);
         error_add_hint(error, "%s",
