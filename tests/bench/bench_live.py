@@ -1,10 +1,12 @@
 """The dashboard beside perf top, on the same running programs."""
+import statistics
 import subprocess
 import sys
 
 from harness import PTOP
 from timed_terminal import TimedTerminal
 
+ROUNDS = 3
 SECONDS = 10
 FIGURES = (("time to first rows", "s", 5), ("own CPU", "%", 4), ("memory", "MB", 1))
 PYTHON_WORK = """
@@ -33,8 +35,10 @@ def run(bench):
                                     ("split", "sixty", [split, "120"])):
         with subprocess.Popen(command) as target:
             try:
-                ours, theirs = watch(target, function, PTOP), watch(target, function, "perf", "top")
+                rounds = [(watch(target, function, PTOP), watch(target, function, "perf", "top"))
+                          for _ in range(ROUNDS)]
             finally:
                 target.kill()
+        ours, theirs = (map(statistics.median, zip(*tool)) for tool in zip(*rounds))
         for (what, unit, wanted), our, their in zip(FIGURES, ours, theirs):
             bench.compare(f"{name}, dwarf, 4 kHz: {what}", our, "perf top", their, unit, wanted)

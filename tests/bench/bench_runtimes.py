@@ -15,8 +15,7 @@ def run(bench):
     for python in pythons:
         for name, work in PYTHON_WORK.items():
             work += "\nimport os, pathlib\npathlib.Path(f'/tmp/perf-{os.getpid()}.map').unlink(1)"
-            plain, named = (
-                bench.measure("env", f"PYTHONPERFSUPPORT={value}", python, "-c", work, repeat=3)
-                for value in (0, 1))
+            plain, named = bench.measure_in_turn(
+                [("env", f"PYTHONPERFSUPPORT={value}", python, "-c", work) for value in (0, 1)], 15)
             bench.report(f"{python}, {name}: added CPU time",
                          100 * (named.cpu_seconds / plain.cpu_seconds - 1), "%")

@@ -1,36 +1,45 @@
 """What sampling costs its target, and how many samples survive a high rate and many threads."""
 import os
 import re
+import statistics
 import subprocess
 import time
 
 from harness import PTOP, ptop, wait_until
 from harness import run as run_command
 
+ROUNDS = 15
 FIXED_WORK = """
 import sys, time
 start = time.process_time()
-sum(i * i for i in range(15_000_000))
+sum(i * i for i in range(10_000_000))
 print("took", time.process_time() - start, file=sys.stderr)
 """
 
 
-def target_seconds(*profiler):
+def target_seconds(profiler):
     """The target's own CPU time, which includes the kernel's work for each sample."""
-    results = (run_command(*profiler, "/usr/bin/python3", "-c", FIXED_WORK) for _ in range(5))
-    return min(float(re.search(r"took ([\d.]+)", result.stderr).group(1)) for result in results)
+    result = run_command(*profiler, "/usr/bin/python3", "-c", FIXED_WORK)
+    return float(re.search(r"took ([\d.]+)", result.stderr).group(1))
 
 
 def slowdown(bench):
-    bench.report("target alone, CPU time", target_seconds(), "s")
+    tools = {"ptop": (PTOP, "record")}
+    if bench.has("perf"):
+        tools["perf"] = ("perf", "record", "--call-graph", "dwarf")
+    profilers = {(tool, rate): (*command, "-F", rate, "--")
+                 for rate in (99, 999) for tool, command in tools.items()}
+    ratios = {key: [] for key in profilers}
+    for _ in range(ROUNDS):
+        for key, profiler in profilers.items():
+            ratios[key].append(target_seconds(profiler) / target_seconds(()))
     for rate in (99, 999):
-        what = f"target sampled at {rate} Hz, CPU time"
-        ours = target_seconds(PTOP, "record", "-F", rate, "--")
-        if bench.has("perf"):
-            theirs = target_seconds("perf", "record", "-F", rate, "--call-graph", "dwarf", "--")
-            bench.compare(what, ours, "perf", theirs, "s")
+        what = f"the target's CPU time at {rate} Hz, over its time alone"
+        ours, *theirs = (statistics.median(ratios[tool, rate]) for tool in tools)
+        if theirs:
+            bench.compare(what, ours, "perf", theirs[0], "x")
         else:
-            bench.report(what, ours, "s")
+            bench.report(what, ours, "x")
 
 
 def high_rate(bench, program):
