@@ -168,6 +168,9 @@ static bool read_frame(struct cfi *cfi, Dwarf_Frame *frame, struct rule *rule)
     rule->cfa = translate(cfi, operations, count, false);
     rule->return_address = return_address;
     read_saved_registers(cfi, frame, rule);
+    /* Only such a function saves the register that carries an exception. */
+    struct recovery unused;
+    rule->may_throw = !is_signal && read_register(cfi, frame, 0, &unused) == FATE_RECOVERED;
     rule_detect_frame_record(rule, cfi->machine);
     return true;
 }

@@ -85,6 +85,37 @@ bool code_starts_context(const struct code *code, uint64_t address)
            first.kind == INSTRUCTION_LOSE_SP;
 }
 
+static bool is_empty_function(const struct code *code, uint64_t address)
+{
+    enum { PADDING_LIMIT = 3 };
+    struct instruction next;
+    for (int i = 0; i <= PADDING_LIMIT && code_decode(code, address, &next); i++) {
+        if (next.kind != INSTRUCTION_PLAIN)
+            return next.kind == INSTRUCTION_RETURN;
+        address += next.size;
+    }
+    return false;
+}
+
+bool code_is_about_to_leave_stack(const struct code *code, uint64_t address)
+{
+    enum { REACH = 64 };
+    struct instruction next;
+    for (int i = 0; i < REACH && code_decode(code, address, &next); i++) {
+        uint64_t target = address + (uint64_t)next.distance;
+        if (next.kind == INSTRUCTION_LOSE_SP)
+            return true;
+        /* libgcc calls an empty function on the way, for debuggers. */
+        if (next.kind == INSTRUCTION_CALL ? !is_empty_function(code, target)
+                                          : next.kind == INSTRUCTION_CALL_INDIRECT)
+            return false;
+        if (next.kind != INSTRUCTION_JUMP && instruction_leaves(&next))
+            return false;
+        address = next.kind == INSTRUCTION_JUMP ? target : address + next.size;
+    }
+    return false;
+}
+
 bool code_sets_frame_pointer(const struct code *code, uint64_t address)
 {
     size_t stride = code->machine->instruction_alignment;

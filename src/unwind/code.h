@@ -35,3 +35,7 @@ bool code_sets_frame_pointer(const struct code *code, uint64_t address);
 
 /* For a function with no way to return: whether main or a thread's function returns here. */
 bool code_is_musl_thread_start(const struct code *code, uint64_t return_address);
+
+/* Whether the code from here on sets the stack pointer afresh before it calls anything or returns.
+ */
+bool code_is_about_to_leave_stack(const struct code *code, uint64_t address);

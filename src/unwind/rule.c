@@ -69,8 +69,9 @@ void rule_detect_plain(struct rule *rule, const struct machine *machine)
 {
     int32_t span = 0;
     bool is_plain = rule->kind == RULE_EXACT && machine->word_size == sizeof(uint64_t) &&
-                    !rule->loses_sp && !rule->switches_stack && rule->cfa.base < REGISTER_PC &&
-                    !rule->cfa.is_in_memory && widen_span(&rule->return_address, &span);
+                    !rule->loses_sp && !rule->switches_stack && !rule->is_throwing &&
+                    rule->cfa.base < REGISTER_PC && !rule->cfa.is_in_memory &&
+                    widen_span(&rule->return_address, &span);
     for (size_t i = 0; i < rule->saved_count; i++)
         is_plain =
             is_plain && rule->saved[i].target != machine->sp && widen_span(&rule->saved[i], &span);

@@ -31,6 +31,8 @@ struct rule {
     bool loses_sp;         /* `cfa` is only a lower bound */
     bool switches_stack;   /* the caller may lie anywhere, not only further up */
     bool is_impossible;    /* generated code that no frame can be at */
+    bool may_throw;        /* the function can end by jumping to an exception's handler */
+    bool is_throwing;      /* and is about to: its return address may be the catcher's by now */
     uint8_t saved_count;
     uint16_t plain_span; /* see rule_detect_plain() */
     struct recovery cfa, return_address;

@@ -1,6 +1,8 @@
 #include "unwind/rule_table.h"
 
 #include "base/alloc.h"
+#include "base/text.h"
+#include "symbols/stubs.h"
 #include "unwind/cfi.h"
 #include "unwind/code_scan.h"
 #include "unwind/go_rule.h"
@@ -11,7 +13,7 @@
 struct rule_table {
     struct u64_map by_offset; /* twice the offset, plus one for a return address */
     struct u64_map scanned;   /* likewise */
-    struct u64_map thread_starts;
+    struct u64_map thread_starts, throw_sites;
     struct code code;
     struct cfi *cfi;
     struct go_table go;
@@ -44,6 +46,7 @@ void rule_table_free(struct rule_table *table)
     u64_map_free(&table->by_offset);
     u64_map_free(&table->scanned);
     u64_map_free(&table->thread_starts);
+    u64_map_free(&table->throw_sites);
     cfi_close(table->cfi);
     rule_pool_free(&table->pool);
     free(table);
@@ -89,6 +92,7 @@ static void make_rule(struct rule_table *table, uint64_t address, bool is_return
         !go_find_rule(&table->go, table->code.machine, inside, rule) &&
         !cfi_find_debug_rule(table->cfi, inside, rule))
         infer_rule(table, address, is_return, rule);
+    rule->is_throwing = rule->may_throw && code_is_about_to_leave_stack(&table->code, address);
     rule_detect_plain(rule, table->code.machine);
     rule->follows_call = is_return && code_follows_call(&table->code, address);
 }
@@ -143,4 +147,34 @@ bool rule_table_starts_thread(struct rule_table *table, uint64_t offset)
                   code_is_glibc_thread_start(&table->code, address);
     *u64_map_insert(&table->thread_starts, offset) = starts;
     return starts;
+}
+
+static bool is_thrower(struct rule_table *table, uint64_t function)
+{
+    enum { PROLOGUE_SIZE = 64 };
+    Elf *elf = binary_new_elf(table->code.binary);
+    struct plt_stubs stubs = {0};
+    plt_stubs_read(&stubs, table->code.binary, elf);
+    struct rule body = {0};
+    bool throws = cfi_find_rule(table->cfi, function + PROLOGUE_SIZE, &body) && body.may_throw;
+    vec_for_each (stub, &stubs.list)
+        if (function - stub->address < stub->size)
+            throws = !stub->slot.name || text_starts_with(stub->slot.name, "_Unwind_");
+    vec_free(&stubs.list);
+    elf_end(elf);
+    return throws;
+}
+
+bool rule_table_may_call_thrower(struct rule_table *table, uint64_t offset)
+{
+    const uint64_t *known = u64_map_find(&table->throw_sites, offset);
+    if (known)
+        return *known;
+    uint64_t address;
+    struct instruction call;
+    bool may = !offset_to_address(table, offset, true, &address) ||
+               !code_decode_before(&table->code, address, INSTRUCTION_CALL, &call) ||
+               is_thrower(table, address - call.size + (uint64_t)call.distance);
+    *u64_map_insert(&table->throw_sites, offset) = may;
+    return may;
 }

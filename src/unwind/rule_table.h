@@ -22,3 +22,6 @@ const struct rule *rule_table_find_scanned(struct rule_table *table, uint64_t of
 
 /* Whether this return address is in the C library's caller of main or of a thread's function. */
 bool rule_table_starts_thread(struct rule_table *table, uint64_t offset);
+
+/* False if the call before this return address is plainly not to a function that `may_throw`. */
+bool rule_table_may_call_thrower(struct rule_table *table, uint64_t offset);

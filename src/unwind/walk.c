@@ -178,6 +178,14 @@ static void exchange_registers(struct walk *walk, const struct rule *rule,
             exchange(&registers->values[rule->saved[i].target], &restored->values[i]);
 }
 
+/* A throw ends by putting the catcher's return address and registers in place of its caller's. */
+static bool is_untouched_by_throw(const struct walk *caller)
+{
+    return caller->region.kind != REGION_BINARY ||
+           (caller->rule->cfa.base == caller->machine->sp &&
+            rule_table_may_call_thrower(caller->region.rules, walk_offset(caller)));
+}
+
 static enum step enter_caller(struct walk *walk, uint64_t cfa, uint64_t return_address)
 {
     const struct rule *rule = walk->rule;
@@ -189,7 +197,7 @@ static enum step enter_caller(struct walk *walk, uint64_t cfa, uint64_t return_a
     /* The registers go first, since a rule for generated code can depend on them. */
     exchange_registers(walk, rule, &restored);
     walk_enter(walk, return_address, rule->kind != RULE_SIGNAL);
-    if (walk_is_plausible(walk))
+    if (walk_is_plausible(walk) && (!rule->is_throwing || is_untouched_by_throw(walk)))
         return STEP_TAKEN;
     enum step step = is_exact(rule) ? STEP_BAD_ADDRESS : STEP_NO_RULE;
     exchange_registers(walk, rule, &restored);
@@ -242,7 +250,7 @@ static bool try_vdso_frame(struct walk *walk)
 /* CFI that was written by hand is sometimes wrong. */
 static bool try_reading_code(struct walk *walk)
 {
-    if (walk->rule->kind != RULE_EXACT)
+    if (walk->rule->kind != RULE_EXACT || walk->rule->is_throwing)
         return false;
     const struct rule *rule =
         rule_table_find_scanned(walk->region.rules, walk_offset(walk), walk->is_return);

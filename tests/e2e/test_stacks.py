@@ -92,8 +92,16 @@ def test_a_handler_on_another_stack_keeps_its_frames_and_invents_none(shapes):
                         and not has_chain(stack, ("main", "interrupted"))) == 0, stacks
 
 
-def test_exceptions_in_flight(compile_program):
-    assert_whole(live(compile_program("throwing.cc"), 0.3), ("main", "catcher"))
+@pytest.mark.parametrize("flags", [[], ["-static"], ["-O0"]], ids=str)
+def test_exceptions_in_flight(compile_program, flags):
+    stacks = live(compile_program("throwing.cc", *flags), 0.5)
+    assert_whole(stacks, ("main", "catcher"))
+
+    def is_wrong(stack):
+        path = ";".join(stack)
+        return ("_Unwind_Resume" in stack and "[truncated]" not in stack and
+                not re.search(r"main;catcher;thrower(\.cold)?;_Unwind_Resume", path))
+    assert stacks.share(is_wrong) < 0.3, stacks
 
 
 def test_the_dump_grows_to_hold_a_deep_recursion(shapes):

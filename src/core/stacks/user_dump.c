@@ -192,7 +192,8 @@ static enum stack_end finish(struct attempt *attempt, enum step last_step)
             return continue_unchecked(attempt, STACK_BAD_ADDRESS);
         if (!attempt->is_dwarf)
             return STACK_NO_FRAME_POINTER;
-        if (attempt->walk.region.kind == REGION_BINARY && retry(attempt))
+        if (attempt->walk.region.kind == REGION_BINARY && !attempt->walk.rule->is_throwing &&
+            retry(attempt))
             return STACK_WHOLE;
         return last_step == STEP_BAD_ADDRESS || has_tables ? STACK_BAD_ADDRESS
                                                            : STACK_NO_UNWIND_INFO;
