@@ -223,6 +223,8 @@ static const char *switch_to_dwarf(const struct origin *origin, bool is_interact
 {
     if (!origin->is_live)
         return "record with --call-graph dwarf";
+    if (origin->call_graph == CALL_GRAPH_DWARF)
+        return "they are from before the switch to dwarf";
     return is_interactive ? "press g for dwarf" : "use --call-graph dwarf";
 }
 
@@ -319,7 +321,7 @@ static void advise_on_module(const struct health_monitor *monitor, const struct 
         free(cause);
     }
     double percent = percent_of(blame.unnamed_frames, monitor->health.frames);
-    if (percent < NOTEWORTHY_PERCENT)
+    if (percent < NOTEWORTHY_PERCENT || text_equals(module->name, "[uprobes]"))
         return;
     char *text;
     if (module->naming_problem)

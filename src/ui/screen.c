@@ -145,6 +145,8 @@ static bool refresh(struct loop *loop, struct error *error)
     struct app *app = &loop->app;
     uint64_t cpu_before = clock_read(CLOCK_THREAD_CPUTIME_ID);
     loop->has_news = false;
+    if (app->browser && browser_is_live(app->browser))
+        terminal_distrust(loop->terminal);
     if (app->browser && !refresh_browser(app, error))
         return false;
     if (!app->browser || !app->browser->is_frozen) {

@@ -67,6 +67,8 @@ def test_wall_time_shows_where_a_program_sleeps():
         screen.wait_for(r"  wall (?s:.*)\[blocked\]")
         screen.press("W")
         screen.wait_for_no("  wall ")
+        screen.press("Tab", "z")
+        screen.wait_for("no longer sampled")
 
 
 def test_threads_show_counters_or_the_reason(compile_program):
@@ -99,6 +101,17 @@ def test_a_stream_is_live_and_has_a_keyboard(split):
         screen.wait_for(r"live(?s:.*)sixty")
         screen.press("2")
         screen.wait_for(r"Callers to callees(?s:.*)work")
+
+
+def test_what_a_streamed_command_prints_is_wiped_away(split):
+    Path("noisy.sh").write_text(f"{split} 60 &\nuntil [ -e go ]; do sleep 0.05; done\n"
+                                "yes noise | head -50; touch done; wait\n")
+    with Terminal(f"{PTOP} record -o - -- sh noisy.sh | {PTOP} -", shell=True) as screen:
+        screen.wait_for(r"live(?s:.*)sixty")
+        Path("go").touch()
+        wait_until(Path("done").exists)
+        screen.wait_for_no("noise")
+        screen.wait_for(r"1 Top(?s:.*)sixty")
 
 
 def test_a_refusal_is_printed_plainly():

@@ -257,6 +257,20 @@ const struct profile_event *browser_event(const struct browser *browser)
     return event < browser->profile->events.count ? &browser->profile->events.items[event] : NULL;
 }
 
+bool browser_event_has_stopped(const struct browser *browser)
+{
+    enum { EVENT_LIMIT = 64 };
+    struct source *source = session_source(browser->session);
+    if (!source->steering)
+        return false;
+    struct active_event events[EVENT_LIMIT];
+    size_t count = source->steering->list_events(source, events, EVENT_LIMIT);
+    for (size_t i = 0; i < count; i++)
+        if (events[i].event == view_options(browser->view)->event)
+            return false;
+    return count && count < EVENT_LIMIT;
+}
+
 bool browser_shows_wall_time(const struct browser *browser)
 {
     const struct profile_event *event = browser_event(browser);

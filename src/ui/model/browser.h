@@ -79,6 +79,9 @@ static inline bool browser_is_live(const struct browser *browser)
 /* The event in view, or NULL while the profile has none. */
 const struct profile_event *browser_event(const struct browser *browser);
 
+/* Whether a live run goes on with other events only. */
+bool browser_event_has_stopped(const struct browser *browser);
+
 bool browser_shows_wall_time(const struct browser *browser);
 
 /* Whether weights are time on a CPU, from which a load can be told. */

@@ -21,6 +21,7 @@
 #include <unistd.h>
 
 struct terminal {
+    bool is_in_pipeline;
     struct description description;
     SCREEN *screen;
     FILE *keyboard;
@@ -62,14 +63,14 @@ static bool choose_locale(void)
     return text_equals(nl_langinfo(CODESET), "UTF-8");
 }
 
-static void set_modes(bool is_relayed)
+static void set_modes(bool terminal->is_in_pipeline)
 {
     struct termios modes;
     cbreak();
     noecho();
     nonl();
     if (tcgetattr(STDOUT_FILENO, &modes) == 0) {
-        modes.c_cc[VMIN] = is_relayed ? 255 : 1;
+        modes.c_cc[VMIN] = terminal->is_in_pipeline ? 255 : 1;
         modes.c_iflag &= ~(tcflag_t)IXON;
         tcsetattr(STDOUT_FILENO, TCSANOW, &modes);
         def_prog_mode();
@@ -109,8 +110,9 @@ struct terminal *terminal_open(bool uses_mouse, struct error *error)
     terminal->description = description;
     terminal->signals = signals;
     terminal->has_unicode = choose_locale();
-    bool is_relayed = !isatty(STDIN_FILENO);
-    int keyboard = is_relayed ? signals_relay_keyboard() : fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    terminal->is_in_pipeline = !isatty(STDIN_FILENO);
+    int keyboard = terminal->is_in_pipeline ? signals_relay_keyboard()
+                                            : fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
     terminal->keyboard = keyboard >= 0 ? fdopen(keyboard, "r") : NULL;
 
     terminal->screen =
@@ -120,7 +122,7 @@ struct terminal *terminal_open(bool uses_mouse, struct error *error)
         terminal_close(terminal);
         return NULL;
     }
-    set_modes(is_relayed);
+    set_modes(terminal->is_in_pipeline);
     /* Until it has been suspended once, ncurses writes at every cursor move, and frames tear. */
     endwin();
     terminal->has_mouse = uses_mouse && mouse_claim_reports();
@@ -242,6 +244,14 @@ bool terminal_read(struct terminal *terminal, struct input *input)
     if (input->code == INPUT_CONTROL('l'))
         clearok(curscr, TRUE);
     return true;
+}
+
+void terminal_distrust(struct terminal *terminal)
+{
+    if (!terminal->is_in_pipeline || isendwin())
+        return;
+    mvcur(-1, -1, 0, 0);
+    redrawwin(stdscr);
 }
 
 void terminal_flush(struct terminal *terminal)

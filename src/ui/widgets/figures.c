@@ -164,7 +164,9 @@ void draw_emptiness(const struct browser *browser, const struct palette *palette
     const char *reason =
         !tally_is_empty(browser->totals.all) ? "No stack matches. Esc undoes the last step."
         : browser->is_frozen                 ? "No samples. The display is frozen: f lets it go on."
-        : browser_is_live(browser)           ? "Waiting for samples. An idle target gives none."
+        : browser_event_has_stopped(browser)
+            ? "This event is no longer sampled. Tab shows the next."
+        : browser_is_live(browser) ? "Waiting for samples. An idle target gives none."
         : browser->status.phase < SESSION_REFINING ? "Loading…"
         : browser->steps.list.count                ? "No samples here. Esc undoes the last step."
                                                    : "There are no samples.";
