@@ -52,3 +52,16 @@ void return_instructions_find(const struct binary *binary, struct symbol_table *
         scan(&search, search.functions.items[i]);
     vec_free(&search.functions);
 }
+
+bool function_loops_to_entry(const struct binary *binary, const struct symbol *function)
+{
+    struct code code = {machine_of(binary_arch(binary)), binary};
+    struct instruction instruction;
+    for (uint64_t offset = 0; code.machine && offset < function->size &&
+                              code_decode(&code, function->address + offset, &instruction);
+         offset += instruction.size)
+        if ((instruction.kind == INSTRUCTION_JUMP || instruction.kind == INSTRUCTION_BRANCH) &&
+            offset + (uint64_t)instruction.distance == 0)
+            return true;
+    return false;
+}

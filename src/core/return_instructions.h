@@ -15,3 +15,6 @@ typedef VEC(uint64_t) offset_list;
  */
 void return_instructions_find(const struct binary *binary, struct symbol_table *symbols,
                               const struct symbol *function, offset_list *offsets);
+
+/* Whether it jumps back to its own first instruction, as a loop at its very start does. */
+bool function_loops_to_entry(const struct binary *binary, const struct symbol *function);

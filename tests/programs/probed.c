@@ -51,6 +51,12 @@ PROBED void descend(int depth)
     sink++;
 }
 
+PROBED void count_down(volatile int *left)
+{
+    while (--*left) {
+    }
+}
+
 PROBED void leap(int depth, int jumps)
 {
     if (depth > 1)
@@ -147,6 +153,8 @@ int main(int argc, char **argv)
         fib(count);
     else if (!strcmp(mode, "descend"))
         descend(count);
+    else if (!strcmp(mode, "count_down"))
+        count_down(&count);
     else if (!strcmp(mode, "leap"))
         leap_then_return();
     return 0;

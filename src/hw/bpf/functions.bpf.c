@@ -20,10 +20,17 @@ struct call_stack {
     } calls[NESTING_LIMIT];
 };
 
+/* Not by thread, since a coroutine may go on in another. */
+struct call_key {
+    __u64 stack_pointer;
+    __u32 process, site;
+};
+
 /* ptop sets the sizes that are 1 here, where it uses the map. */
 DEFINE_MAP(counts, BPF_MAP_TYPE_PERCPU_ARRAY, 1, __u32, __u64);
 DEFINE_MAP(last_calls, BPF_MAP_TYPE_LRU_HASH, 1, __u64, __u64);
 DEFINE_MAP(call_stacks, BPF_MAP_TYPE_LRU_HASH, 1, __u64, struct call_stack);
+DEFINE_MAP(open_calls, BPF_MAP_TYPE_LRU_HASH, 1, struct call_key, __u64);
 DEFINE_MAP(totals, BPF_MAP_TYPE_PERCPU_ARRAY, 1, __u32, struct functions_totals);
 DEFINE_MAP(empty_stack, BPF_MAP_TYPE_ARRAY, 1, __u32, struct call_stack);
 
@@ -145,6 +152,21 @@ static __always_inline __u64 end_call(struct call_stack *stack, __u64 pointer, _
     return 0;
 }
 
+/*
+ * A return instruction finds the stack pointer just as it was at the entry. So its calls need no
+ * order, and may nest to any depth, share a return after a tail call, or lie on different stacks.
+ */
+static __always_inline struct call_key key_of(struct pt_regs *registers, __u32 site)
+{
+    return (struct call_key){PT_REGS_SP(registers), bpf_get_current_pid_tgid() >> 32, site};
+}
+
+static __always_inline void open_call(struct call_key key)
+{
+    __u64 now = bpf_ktime_get_ns();
+    bpf_map_update_elem(&open_calls, &key, &now, BPF_ANY);
+}
+
 SEC("kprobe")
 int on_entry(struct pt_regs *registers)
 {
@@ -152,7 +174,9 @@ int on_entry(struct pt_regs *registers)
         return 0;
     __u32 site = site_of(registers);
     count_hit(site);
-    if (settings.wants_latencies)
+    if (settings.wants_latencies && settings.uses_return_instructions)
+        open_call(key_of(registers, site));
+    else if (settings.wants_latencies)
         begin_call(PT_REGS_SP(registers), site);
     return 0;
 }
@@ -169,6 +193,19 @@ int on_return(struct pt_regs *registers)
     struct functions_totals *sums = only_value(&totals);
     if (start && sums)
         add_duration(&sums->latencies, now - start);
+    return 0;
+}
+
+SEC("kprobe")
+int on_return_instruction(struct pt_regs *registers)
+{
+    struct call_key key = key_of(registers, site_of(registers));
+    __u64 *start = bpf_map_lookup_elem(&open_calls, &key);
+    struct functions_totals *sums = only_value(&totals);
+    if (!start || !sums)
+        return 0;
+    add_duration(&sums->latencies, bpf_ktime_get_ns() - *start);
+    bpf_map_delete_elem(&open_calls, &key);
     return 0;
 }
 

@@ -28,7 +28,7 @@ struct scope_settings {
 struct functions_settings {
     struct scope_settings scope;
     __u64 unit_ns;
-    __u8 has_many_sites, wants_intervals, wants_latencies;
+    __u8 has_many_sites, wants_intervals, wants_latencies, uses_return_instructions;
 };
 
 /* The same layout as struct histogram. */

@@ -6,8 +6,11 @@
 struct file_traits {
     bool is_program; /* else a shared library */
     bool is_go;
-    /* False only if no process that is probed can send an exception through its functions. */
-    bool may_meet_exceptions;
+    /*
+     * False only if no process that is probed can throw an exception through its functions, or move
+     * to another stack inside one. Either is fatal under a return probe.
+     */
+    bool shuns_return_probes;
 };
 
 struct file_traits file_traits_of(const struct probed_file *file);

@@ -15,6 +15,7 @@ enum {
     SINGLE_PROBE_LIMIT = 1000, /* the kernel takes long to remove each */
     INTERVAL_THREAD_LIMIT = 16384,
     LATENCY_THREAD_LIMIT = 4096,
+    OPEN_CALL_LIMIT = 32768,
 };
 
 enum moment { MOMENT_ENTRY, MOMENT_RETURN, MOMENT_RETURN_INSTRUCTION };
@@ -29,8 +30,13 @@ struct function_probe {
     const struct kernel *kernel;
     struct function_probe_request request;
     enum probe_kind kind;
-    VEC(struct point) points; /* a site's returns before its entry, so that none is missed */
-    pid_list anchors;         /* a thread of each process, or -1 for all */
+    /*
+     * A site's returns before its entry, so that none is missed. Where one instruction is both, the
+     * kernel runs the later probe first.
+     */
+    VEC(struct point) points;
+    bool uses_return_instructions;
+    pid_list anchors; /* a thread of each process, or -1 for all */
     /* The sites' own path may lead through a thread that ends. This one lasts. */
     int file;
     char path[32];
@@ -56,15 +62,16 @@ static bool plan_returns(struct function_probe *probe, size_t index, struct erro
         error_add_hint(error, "Counts and intervals are safe: ptop funccount, ptop funcinterval.");
         return false;
     }
-    if (!site->may_throw || probe->request.trusts_no_exceptions) {
+    if (!probe->uses_return_instructions) {
         vec_push(&probe->points, (struct point){index, site->offset, MOMENT_RETURN});
         return true;
     }
-    if (!site->returns.count || site->returns.items[0] == site->offset) {
+    if (!site->returns.count) {
         error_format(error, 0, false, "cannot time %s safely: found no return instruction to probe",
                      site->name);
-        error_add_hint(error, "A return probe would abort the program if an exception passed "
-                              "through. If none can, use ptop funclatency --no-exceptions.");
+        error_add_hint(
+            error, "A return probe would abort the program if an exception or a switch of stacks "
+                   "passed through. If neither can, use ptop funclatency --no-exceptions.");
         return false;
     }
     vec_for_each (offset, &site->returns)
@@ -89,6 +96,9 @@ static bool plan_points(struct function_probe *probe, struct error *error)
 {
     struct error problem = {0};
     size_t failures = 0;
+    vec_for_each (site, probe->request.sites)
+        probe->uses_return_instructions |=
+            site->shuns_return_probe && !probe->request.trusts_no_exceptions;
     for (size_t i = 0; i < probe->site_count; i++) {
         struct perf_event_attr unused;
         if (!probe_site_attr(probe->kernel, site_of(probe, i), false, &unused, &problem) ||
@@ -143,7 +153,9 @@ static const char *program_for(const struct function_probe *probe, enum moment m
 {
     if (probe->kind == PROBE_TRACEPOINT)
         return "on_tracepoint";
-    return moment == MOMENT_ENTRY ? "on_entry" : "on_return";
+    if (moment == MOMENT_ENTRY)
+        return "on_entry";
+    return probe->uses_return_instructions ? "on_return_instruction" : "on_return";
 }
 
 static bool load(struct function_probe *probe, struct error *error)
@@ -152,7 +164,9 @@ static bool load(struct function_probe *probe, struct error *error)
     struct functions_settings settings = {.unit_ns = request->unit_ns ? request->unit_ns : 1,
                                           .has_many_sites = request->sites->count > 1,
                                           .wants_intervals = request->wants_intervals,
-                                          .wants_latencies = request->wants_latencies};
+                                          .wants_latencies = request->wants_latencies,
+                                          .uses_return_instructions =
+                                              probe->uses_return_instructions};
     if (!task_scope_describe(&request->scope, &settings.scope, error))
         return false;
     bundle_close(probe->bundle);
@@ -168,7 +182,10 @@ static bool load(struct function_probe *probe, struct error *error)
     if (request->wants_intervals)
         bundle_size_map(bundle, "last_calls", INTERVAL_THREAD_LIMIT);
     if (request->wants_latencies) {
-        bundle_size_map(bundle, "call_stacks", LATENCY_THREAD_LIMIT);
+        if (probe->uses_return_instructions)
+            bundle_size_map(bundle, "open_calls", OPEN_CALL_LIMIT);
+        else
+            bundle_size_map(bundle, "call_stacks", LATENCY_THREAD_LIMIT);
         use(bundle, program_for(probe, MOMENT_RETURN));
     }
     if (request->wants_intervals || request->wants_latencies)
@@ -205,7 +222,7 @@ static bool attach_point(struct function_probe *probe, const struct point *point
     struct probe_site place = *site_of(probe, point->site);
     place.path = probe->path;
     place.offset = point->offset;
-    place.may_throw &= !probe->request.trusts_no_exceptions;
+    place.shuns_return_probe &= !probe->request.trusts_no_exceptions;
     /* BPF runs on every CPU even while the event is disabled, which spares it the counting. */
     struct perf_event_attr attr = {.size = sizeof attr, .disabled = 1};
     if (!probe_site_attr(probe->kernel, &place, point->moment == MOMENT_RETURN, &attr, error))
@@ -298,6 +315,24 @@ static bool load_and_attach(struct function_probe *probe, struct error *error)
     return load(probe, error) && attach(probe, error);
 }
 
+static void tell_of_loops(const struct function_probe *probe)
+{
+    enum { NAME_LIMIT = 5 };
+    struct buffer names = {0};
+    size_t count = 0;
+    vec_for_each (site, probe->request.sites)
+        if (site->loops_to_entry && ++count <= NAME_LIMIT)
+            buffer_printf(&names, "%s%s", names.size ? ", " : "", site->name);
+    if (count > NAME_LIMIT)
+        buffer_printf(&names, " and %zu more", count - NAME_LIMIT);
+    if (count)
+        notices_add(
+            probe->request.notices,
+            "a loop goes back to the first instruction of %s, so each turn counts as a call",
+            names.data);
+    buffer_free(&names);
+}
+
 static bool start(struct function_probe *probe, struct error *error)
 {
     const char *path = site_of(probe, 0)->path;
@@ -310,6 +345,8 @@ static bool start(struct function_probe *probe, struct error *error)
         log_points(probe, probe->request.log);
     bool started = load_and_attach(probe, error);
     probe->request.log = NULL;
+    if (started)
+        tell_of_loops(probe);
     return started;
 }
 

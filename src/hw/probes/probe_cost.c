@@ -33,12 +33,13 @@ bool probe_cost_measure(const struct kernel *kernel, const struct function_probe
 {
     pid_t self = getpid();
     probe_site_list sites = {0};
-    struct function_probe_request request = {
-        .sites = &sites,
-        .scope = {.ids = &self, .count = 1},
-        .wants_intervals = like->wants_intervals,
-        .wants_latencies = like->wants_latencies,
-        .trusts_no_exceptions = !like->sites->items[0].may_throw || like->trusts_no_exceptions};
+    struct function_probe_request request = {.sites = &sites,
+                                             .scope = {.ids = &self, .count = 1},
+                                             .wants_intervals = like->wants_intervals,
+                                             .wants_latencies = like->wants_latencies,
+                                             .trusts_no_exceptions =
+                                                 !like->sites->items[0].shuns_return_probe ||
+                                                 like->trusts_no_exceptions};
     uint64_t plain = time_one_call();
     struct function_probe *probe = NULL;
     if (probe_sites_resolve(patterns[like->sites->items[0].kind],

@@ -154,11 +154,12 @@ bool probe_site_attr(const struct kernel *kernel, const struct probe_site *site,
     if (on_return && site->return_hazard)
         return error_set(error, "cannot probe the return of %s: %s", site->name,
                          site->return_hazard);
-    if (on_return && site->may_throw)
+    if (on_return && site->shuns_return_probe)
         return error_set(
             error,
-            "cannot probe the return of %s: an exception passing through it would "
-            "then abort the program\nProbe its entry, or time it with ptop funclatency.",
+            "cannot probe the return of %s: an exception passing through it, or a switch of "
+            "stacks, would then abort the program\nProbe its entry, or time it with ptop "
+            "funclatency.",
             site->name);
     if (site->kind == PROBE_TRACEPOINT) {
         attr->type = PERF_TYPE_TRACEPOINT;

@@ -27,8 +27,11 @@ struct probe_site {
     uint64_t offset;     /* PROBE_USER: in the file */
     uint64_t id;         /* PROBE_TRACEPOINT */
     bool is_in_program;  /* PROBE_USER: the file is no shared library */
-    bool may_throw;      /* an exception might pass through it, which a return probe makes fatal */
-    offset_list returns; /* if it may throw: its return instructions, to probe instead */
+    bool loops_to_entry; /* it jumps to its first instruction, which a probe takes for a call */
+    /* An exception or a switch of stacks might pass through it, which a return probe makes fatal.
+     */
+    bool shuns_return_probe;
+    offset_list returns; /* if so, its return instructions, to probe instead */
     /* Why any probe here, or a return probe, would do harm or mean nothing. Static, or NULL. */
     const char *entry_hazard, *return_hazard;
 };

@@ -97,9 +97,12 @@ static bool add_site(struct site_maker *maker, const struct symbol *symbol, cons
     site.path = xstrdup(binary_path(maker->file.binary));
     site.entry_hazard = find_entry_hazard(maker->file.binary, symbol->address);
     /* A range that only CFI delimits may be part of a function, with no return address on top. */
-    site.may_throw = maker->traits.may_meet_exceptions || !symbol->name;
-    if (site.may_throw)
+    site.shuns_return_probe = maker->traits.shuns_return_probes || !symbol->name;
+    if (site.shuns_return_probe)
         return_instructions_find(maker->file.binary, maker->symbols, symbol, &site.returns);
+    /* Every Go function does, but only when its stack has to grow. */
+    site.loops_to_entry =
+        !maker->traits.is_go && function_loops_to_entry(maker->file.binary, symbol);
     site.return_hazard = find_return_hazard(maker, name);
     vec_push(maker->sites, site);
     return true;
@@ -149,7 +152,11 @@ static bool add_matches(struct site_maker *maker, const char *glob, struct error
     if (maker->added.count)
         return true;
     error_format(error, 0, false, "no function in %s matches %s", maker->file.name, glob);
-    error_add_hint(error, "It may have been inlined or stripped, or be in another library.");
+    error_add_hint(
+        error,
+        "It may have been inlined or stripped, or be in another library. A template or a "
+        "copy that the compiler made has a longer name: try '*%s*'.",
+        glob);
     return false;
 }
 
