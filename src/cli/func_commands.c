@@ -10,6 +10,7 @@
 
 #include <inttypes.h>
 #include <poll.h>
+#include <unistd.h>
 
 #define POLL_PERIOD_NS (250 * NS_PER_MS)
 
@@ -61,7 +62,7 @@ static const struct option_spec unit_specs[] = {
 };
 
 static const struct option_spec latency_specs[] = {
-    {0, "no-exceptions", NULL, "always use return probes: an exception through one is fatal",
+    {0, "no-exceptions", NULL, "always use return probes, which exceptions and coroutines crash",
      option_set_true, offsetof(struct settings, trusts_no_exceptions)},
     {0},
 };
@@ -223,9 +224,12 @@ static void explain_gaps(const struct run *run)
         console_say("%" PRIu64 " of %" PRIu64 " calls were not seen to return: still running, %s",
                     totals->calls - accounted, totals->calls,
                     !is_user ? "or more at once than the kernel has return probes for"
-                    : run->sites.items[0].may_throw && !run->settings.trusts_no_exceptions
+                    : run->sites.items[0].shuns_return_probe && !run->settings.trusts_no_exceptions
                         ? "or left by an exception or a tail call (see --no-exceptions)"
                         : "or left by longjmp");
+    int status;
+    if (target_exit_status(run->target, &status) && status)
+        console_say("the command ended with status %d", status);
     if (!totals->calls && is_user && run->target->kind == TARGET_COMMAND && !reaches_children(run))
         console_say("the command made no such call. For those of the processes that it starts, "
                     "add --children.");
@@ -235,13 +239,16 @@ static void watch(struct run *run, int interrupts)
 {
     uint64_t interval = run->settings.interval_ns, duration = run->settings.target.duration_ns;
     uint64_t start = clock_now(), next = interval ? start + interval : UINT64_MAX;
-    struct pollfd waits[] = {{interrupts, POLLIN}, {target_wakeup(run->target), POLLIN}};
+    /* Output may be rare, and the probes must not slow the target for a reader that has left. */
+    struct pollfd waits[] = {
+        {STDOUT_FILENO}, {interrupts, POLLIN}, {target_wakeup(run->target), POLLIN}};
     for (bool has_ended = false; !has_ended;) {
         /* An interval that ends with the run is printed once, as the last result. */
         if (duration && next - start >= duration)
             next = UINT64_MAX;
         poll(waits, ARRAY_COUNT(waits), clock_ms_until(MIN(next, clock_now() + POLL_PERIOD_NS)));
-        has_ended = console_take_interrupts() || target_has_ended(run->target) || ferror(stdout);
+        has_ended = console_take_interrupts() || target_has_ended(run->target) || ferror(stdout) ||
+                    waits[0].revents;
         function_probe_poll(run->probe, &run->totals);
         console_say_notices(run->notices, &run->notices_printed);
         uint64_t now = clock_now();

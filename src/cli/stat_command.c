@@ -132,14 +132,25 @@ static bool open_output(struct stat_settings *settings, struct error *error)
     return settings->printer.out != NULL;
 }
 
-static bool close_output(const struct stat_settings *settings, struct error *error)
+static bool has_lost_reader(FILE *out)
+{
+    struct pollfd state = {fileno(out)};
+    return poll(&state, 1, 0) > 0;
+}
+
+/* A reader that left, as `head` does, is no news to the user. */
+static bool close_output(const struct stat_settings *settings)
 {
     FILE *out = settings->printer.out;
-    bool ok = !ferror(out);
+    bool ok = fflush(out) == 0 && !ferror(out), is_unread = has_lost_reader(out);
+    const char *name = out == stderr   ? "standard error"
+                       : out == stdout ? "standard output"
+                                       : settings->output;
     if (out != stderr && out != stdout)
         ok &= fclose(out) == 0;
-    return ok || error_set(error, "cannot write the counts to %s\nIs the disk full?",
-                           settings->output ? settings->output : "standard error");
+    if (!ok && !is_unread)
+        console_say("cannot write the counts to %s\nIs the disk full?", name);
+    return ok;
 }
 
 /* The state of all the runs. */
@@ -242,11 +253,13 @@ static int run_all(struct stat_settings *settings)
     if (job.results.elapsed.count)
         stat_print_totals(&settings->printer, &job.results, buffer_text(&job.title));
     console_say_notices(job.notices, &job.notices_printed);
-    ok = close_output(settings, ok ? &error : NULL) && ok;
+    bool is_written = close_output(settings);
     stat_results_clear(&job.results);
     buffer_free(&job.title);
     notices_free(job.notices);
-    return ok ? job.command_status : console_fail(&error);
+    if (!ok)
+        return console_fail(&error);
+    return is_written ? job.command_status : EXIT_FAILURE;
 }
 
 static int run_stat(int argc, char **argv)

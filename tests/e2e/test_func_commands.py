@@ -99,6 +99,53 @@ def test_exceptions_pass_through_a_timed_c_function(program, compile_program):
     assert "an exception passing through" in refusal.stderr
 
 
+@pytest.mark.parametrize("how", ["CONTEXTS", "ASSEMBLY", "SIGNAL_STACK"])
+def test_a_program_that_switches_stacks_survives_and_is_timed(program, compile_program, how):
+    if how == "ASSEMBLY" and platform.machine() != "x86_64":
+        pytest.skip("the assembly is for x86-64")
+    result = probe("funclatency", compile_program("probed_stacks.c", f"-D{how}"), "step")
+    assert result.stderr == "done\n" and total(result.stdout) == 60
+
+
+def test_return_instructions_nest_to_any_depth(program, compile_program):
+    result = probe("funclatency", compile_program("probed.c", "-static"), "descend", "descend", 100)
+    assert total(result.stdout) == 100 and "missed" not in result.stdout
+
+
+def test_a_tail_call_and_its_caller_are_both_timed(program, compile_program):
+    output = probe("funclatency", compile_program("probed_throw.cc"), "shop::[cf]*").stdout
+    assert total(output) == 2 * 20
+
+
+def test_a_function_that_only_returns_is_timed(program, compile_program):
+    assert total(probe("funclatency", compile_program("probed_throw.cc"), "shop::idle").stdout) == 2
+
+
+def test_a_loop_to_the_first_instruction_is_told_of(program):
+    result = probe("funccount", program, "count_down", "count_down", 5)
+    assert counts(result.stdout) == {"count_down": 1} or "each turn counts as a call" in result.stderr
+    assert "each turn" not in probe("funccount", program, "fib", "fib", 3).stderr
+
+
+def test_a_failed_command_is_told_of(program):
+    result = ptop("funccount", f"{program}:tick", "--", "sh", "-c", "exit 3")
+    assert "the command ended with status 3" in result.stderr
+
+
+@pytest.mark.parametrize("ending", ["closed pipe", "hang-up"])
+def test_the_probes_go_when_the_user_does(program, spawn, ending):
+    target = start_waiting(spawn, program, "tick", "1")
+    original = code_of(target.pid, program)
+    tracer = attach(spawn, "funclatency", "-p", target.pid, f"{program}:tick",
+                    stderr=subprocess.PIPE)
+    if ending == "closed pipe":
+        tracer.stdout.close()
+    else:
+        tracer.send_signal(signal.SIGHUP)
+    assert tracer.wait(60) == (ending == "closed pipe") and tracer.stderr.read() == ""
+    assert code_of(target.pid, program) == original
+
+
 def test_a_programs_function_is_probed_in_the_commands_children(program):
     result = ptop("funclatency", f"{program}:fib", "--", "sh", "-c", '"$0" fib 10; "$0" fib 10',
                   program)
