@@ -6,29 +6,33 @@ import time
 
 from harness import PTOP, run as run_command
 
-CALLS = 100000
+CALLS = 20000
+ROUNDS = 15
 INTERVAL = ("{ $now = nsecs; if (@last[tid]) { @gaps = hist($now - @last[tid]); } "
             "@last[tid] = $now; }")
 
 
-def cost_of_a_call(*command):
-    """The least CPU time in nanoseconds, as the probed program reports it."""
-    results = (run_command(*command) for _ in range(5))
-    return min(float(re.search(r"cost ([\d.]+)", result.stdout + result.stderr)[1])
-               for result in results)
+def cost_of_a_call(command):
+    """CPU time in nanoseconds, as the probed program reports it."""
+    result = run_command(*command)
+    return float(re.search(r"cost ([\d.]+)", result.stdout + result.stderr)[1])
 
 
-def ms_until_running(*command):
+def ms_until_running(command):
     """From the tracer's start until its command has run under the probes."""
-    times = []
-    for _ in range(15):
-        start = time.perf_counter()
-        with subprocess.Popen([str(word) for word in command], stdout=subprocess.PIPE,
-                              stderr=subprocess.STDOUT, text=True) as tracer:
-            next(line for line in tracer.stdout if line.startswith("cost"))
-            times.append(1000 * (time.perf_counter() - start))
-            tracer.stdout.read()
-    return min(times)
+    start = time.perf_counter()
+    with subprocess.Popen([str(word) for word in command], stdout=subprocess.PIPE,
+                          stderr=subprocess.STDOUT, text=True) as tracer:
+        next(line for line in tracer.stdout if line.startswith("cost"))
+        elapsed = time.perf_counter() - start
+        tracer.stdout.read()
+    return 1000 * elapsed
+
+
+def least_in_turn(measure, commands):
+    """They take turns, so that a machine whose speed drifts treats them alike."""
+    rounds = [[measure(command) for command in commands] for _ in range(ROUNDS)]
+    return [min(figures) for figures in zip(*rounds)]
 
 
 def run(bench):
@@ -37,7 +41,9 @@ def run(bench):
         return
     if not bench.has("bpftrace"):
         return
-    program = bench.compile("probed.c")
+    # tick() then starts with a push, which the kernel emulates. Most other instructions take a
+    # second trap, whose cost and noise would hide the difference between the tracers.
+    program = bench.compile("probed.c", "-O0", "-fcf-protection=none")
     place = f"{program}:tick"
     scripts = {
         "funccount": f"uprobe:{place} {{ @calls = count(); }}",
@@ -46,12 +52,11 @@ def run(bench):
                        "{ @ns = hist(nsecs - @start[tid]); delete(@start[tid]); }",
     }
     for command, script in scripts.items():
-        def ours(calls):
-            return PTOP, command, place, "--", program, "tick", calls
-
-        def theirs(calls):
-            return "bpftrace", "-e", script, "-c", f"{program} tick {calls}"
-        bench.compare(f"{command}: CPU time of a probed call", cost_of_a_call(*ours(CALLS)),
-                      "bpftrace", cost_of_a_call(*theirs(CALLS)), "ns", target=1)
-        bench.compare(f"{command}: start", ms_until_running(*ours(1)),
-                      "bpftrace", ms_until_running(*theirs(1)), "ms", target=1)
+        def tracers(calls):
+            return [(PTOP, command, place, "--", program, "tick", calls),
+                    ("bpftrace", "-e", script, "-c", f"{program} tick {calls}")]
+        ours, theirs = least_in_turn(cost_of_a_call, tracers(CALLS))
+        bench.compare(f"{command}: CPU time of a probed call", ours, "bpftrace", theirs, "ns",
+                      target=1)
+        ours, theirs = least_in_turn(ms_until_running, tracers(1))
+        bench.compare(f"{command}: start", ours, "bpftrace", theirs, "ms", target=1)
