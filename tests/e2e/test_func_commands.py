@@ -256,6 +256,15 @@ def test_verbose_prints_the_probes_and_the_verifiers_log(program):
     assert "Verifier log of on_entry" in log and re.search(r"adds about [1-9]\d* ns", log)
 
 
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_the_estimated_cost_follows_the_first_instruction(program, compile_program, level):
+    probed = compile_program("probed.c", level, "-fcf-protection=none")
+    logs = [probe("funccount", probed, "tick", "tick", 2000, flags=["-v"]).stderr for _ in range(5)]
+    estimated, real = (min(float(re.search(figure, log)[1]) for log in logs)
+                       for figure in (r"adds about (\d+) ns", r"(?m)^cost ([\d.]+)"))
+    assert real / 5 < estimated < real * 5
+
+
 def test_go_is_refused_a_return_probe(program):
     run("objcopy", "--add-section", f".gopclntab={__file__}", program, "go-like")
     refusal = ptop("funclatency", "./go-like:tick", "--", "./go-like", "tick", 1, status=1)

@@ -27,6 +27,7 @@ struct probe_site {
     uint64_t offset;     /* PROBE_USER: in the file */
     uint64_t id;         /* PROBE_TRACEPOINT */
     bool is_in_program;  /* PROBE_USER: the file is no shared library */
+    bool traps_once;     /* PROBE_USER: the kernel emulates its first instruction */
     bool loops_to_entry; /* it jumps to its first instruction, which a probe takes for a call */
     /* An exception or a switch of stacks might pass through it, which a return probe makes fatal.
      */

@@ -63,6 +63,11 @@ static bool is_refused_opcode(uint8_t opcode)
     return memchr(refused, opcode, sizeof refused - 1) != NULL;
 }
 
+static bool is_emulated_opcode(uint8_t opcode)
+{
+    return opcode >> 4 == 7 || opcode == 0x90 || (opcode >= 0xe8 && opcode <= 0xeb);
+}
+
 /*
  * In a file that is not mapped yet, the kernel drops a probe that it cannot place without a word.
  * It also takes an AVX opcode for the one-byte opcode of that value, and so emulates some as jumps.
@@ -76,12 +81,20 @@ static const char *find_entry_hazard(const struct binary *binary, uint64_t addre
         return NULL;
     size_t prefix_size = code[0] == VEX_2 ? 2 : code[0] == VEX_3 ? 3 : code[0] == EVEX ? 4 : 0;
     uint8_t opcode = code[prefix_size];
-    bool is_emulated = opcode >> 4 == 7 || opcode == 0x90 || (opcode >= 0xe8 && opcode <= 0xeb);
-    if (prefix_size && is_emulated)
+    if (prefix_size && is_emulated_opcode(opcode))
         return "it starts with an AVX instruction that the kernel would take for a jump";
     if (code[0] == LOCK || is_refused_opcode(opcode))
         return "it starts with an instruction that the kernel cannot probe";
     return NULL;
+}
+
+/* On x86 a push, a jump, a call or a no-op. The kernel steps any other, with a second trap. */
+static bool is_emulated_entry(const struct binary *binary, uint64_t address)
+{
+    uint8_t code[2] = {0};
+    binary_read(binary, address, code, sizeof code);
+    bool is_push = code[code[0] == 0x41] >> 3 == 0x50 >> 3;
+    return binary_arch(binary) != ARCH_AARCH64 && (is_push || is_emulated_opcode(code[0]));
 }
 
 static bool add_site(struct site_maker *maker, const struct symbol *symbol, const char *name)
@@ -96,6 +109,7 @@ static bool add_site(struct site_maker *maker, const struct symbol *symbol, cons
     buffer_free(&scratch);
     site.path = xstrdup(binary_path(maker->file.binary));
     site.entry_hazard = find_entry_hazard(maker->file.binary, symbol->address);
+    site.traps_once = is_emulated_entry(maker->file.binary, symbol->address);
     /* A range that only CFI delimits may be part of a function, with no return address on top. */
     site.shuns_return_probe = maker->traits.shuns_return_probes || !symbol->name;
     if (site.shuns_return_probe)
