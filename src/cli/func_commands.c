@@ -80,7 +80,8 @@ static const char *unit_name(const struct settings *settings)
 static bool resolve_pattern(struct run *run, struct error *error)
 {
     const struct target *target = run->target;
-    struct probe_scope scope = {0};
+    struct probe_scope scope = {.is_alone =
+                                    target->ids.count == 1 && !run->settings.probes_children};
     if (target->kind == TARGET_COMMAND)
         scope.program = run->settings.target.command[0];
     else if (target->ids.count)

@@ -10,27 +10,41 @@ static bool has_section(Elf *elf, const char *name)
     return elf_section_read(elf, name).left > 0;
 }
 
-/* A library, or a way to load one, may bring code that throws. The C library's parts do not. */
-static bool may_bring_exceptions(const char *import)
+static bool is_c_library(const char *name)
 {
-    static const char *const harmless[] = {"libc.",  "libm.",    "libpthread.", "libdl.",
-                                           "librt.", "libutil.", "ld-"};
-    for (size_t i = 0; i < ARRAY_COUNT(harmless); i++)
-        if (text_starts_with(import, harmless[i]))
-            return false;
-    return strstr(import, ".so") || text_list_has("dlopen,dlmopen", import) ||
+    static const char *const parts[] = {"libc.",  "libm.",    "libpthread.", "libdl.",
+                                        "librt.", "libutil.", "ld-"};
+    for (size_t i = 0; i < ARRAY_COUNT(parts); i++)
+        if (text_starts_with(name, parts[i]))
+            return true;
+    return false;
+}
+
+/*
+ * Another library, or a way to load one, may bring code that throws. A probed library is also at
+ * risk from the next program after an exec, and from the unwinding that ends a thread.
+ */
+static bool is_risky_import(const char *import, const char *library)
+{
+    if (strstr(import, ".so"))
+        return !is_c_library(import) &&
+               !(library && text_starts_with(library, text_base_name(import)));
+    if (library && (text_starts_with(import, "exec") ||
+                    text_list_has("fexecve,syscall,pthread_cancel,pthread_exit,thrd_exit", import)))
+        return true;
+    return text_list_has("dlopen,dlmopen,makecontext,swapcontext,setcontext,sigaltstack", import) ||
            text_starts_with(import, "_Unwind_");
 }
 
 /* Catching needs a table of handlers, which stripping leaves in place. */
-static bool is_plain_c(Elf *program)
+static bool is_plain_c(Elf *elf, const char *library)
 {
-    if (!has_section(program, ".text") || has_section(program, ".gcc_except_table"))
+    if (!has_section(elf, ".text") || has_section(elf, ".gcc_except_table") ||
+        has_section(elf, ".gopclntab"))
         return false;
-    struct cursor imports = elf_section_read(program, ".dynstr");
+    struct cursor imports = elf_section_read(elf, ".dynstr");
     for (const char *import; (import = cursor_string(&imports));)
-        if (may_bring_exceptions(import) ||
-            text_list_has("makecontext,swapcontext,setcontext,sigaltstack", import))
+        if (is_risky_import(import, library))
             return false;
     return true;
 }
@@ -71,19 +85,41 @@ static bool is_program(Elf *elf, const char *path)
            (has_section(elf, ".interp") || !has_section(elf, ".dynamic"));
 }
 
+/* `library` is the name of the probed library, or NULL if the probes are in the program. */
+static bool bears_return_probes(const struct binary *binary, const char *library)
+{
+    Elf *elf = binary ? binary_new_elf(binary) : NULL;
+    bool bears = is_plain_c(elf, library) && !may_switch_stacks(elf, binary);
+    elf_end(elf);
+    return bears;
+}
+
 /*
- * A C function such as qsort is unwound when what it calls throws, so the file's own language
- * settles nothing. And a library may serve any program, which an exec can change at any time.
+ * A C function such as qsort is unwound when what it calls throws, so a library's own language
+ * settles nothing: the program that it serves has to be known, and plain too.
  */
-struct file_traits file_traits_of(const struct probed_file *file)
+static bool library_bears_return_probes(const struct probed_file *file,
+                                        const struct probe_scope *scope)
+{
+    const char *name = text_base_name(file->name);
+    if (!scope || !scope->is_alone || text_starts_with(name, "ld-"))
+        return false;
+    struct binary *program = probe_scope_open_program(scope);
+    bool bears = bears_return_probes(program, name) &&
+                 (is_c_library(name) || bears_return_probes(file->binary, name));
+    binary_close(program);
+    return bears;
+}
+
+struct file_traits file_traits_of(const struct probed_file *file, const struct probe_scope *scope)
 {
     static const char *const go_sections[] = {".go.buildinfo", ".gopclntab", ".note.go.buildid"};
     Elf *elf = binary_new_elf(file->binary);
     struct file_traits traits = {.is_program = is_program(elf, file->name)};
     for (size_t i = 0; i < ARRAY_COUNT(go_sections); i++)
         traits.is_go |= has_section(elf, go_sections[i]);
-    traits.shuns_return_probes =
-        !traits.is_program || !is_plain_c(elf) || may_switch_stacks(elf, file->binary);
     elf_end(elf);
+    traits.shuns_return_probes = traits.is_program ? !bears_return_probes(file->binary, NULL)
+                                                   : !library_bears_return_probes(file, scope);
     return traits;
 }

@@ -13,4 +13,5 @@ struct file_traits {
     bool shuns_return_probes;
 };
 
-struct file_traits file_traits_of(const struct probed_file *file);
+/* `scope` may be NULL. */
+struct file_traits file_traits_of(const struct probed_file *file, const struct probe_scope *scope);

@@ -42,6 +42,7 @@ typedef VEC(struct probe_site) probe_site_list;
 struct probe_scope {
     pid_t pid;           /* a running process: its maps and its root come first */
     const char *program; /* a command that is about to run: its own libraries come first */
+    bool is_alone;       /* the probes will go into no other process */
 };
 
 static inline bool probe_name_is_glob(const char *name)

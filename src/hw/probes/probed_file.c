@@ -196,6 +196,14 @@ bool probed_file_open(struct probed_file *file, const char *name, const struct p
     return false;
 }
 
+struct binary *probe_scope_open_program(const struct probe_scope *scope)
+{
+    char *path = scope->pid ? xasprintf("/proc/%d/exe", scope->pid) : find_program(scope->program);
+    struct binary *program = path ? binary_open(path, NULL, NULL) : NULL;
+    free(path);
+    return program;
+}
+
 void probed_file_close(struct probed_file *file)
 {
     binary_close(file->binary);

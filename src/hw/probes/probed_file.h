@@ -14,4 +14,7 @@ struct probed_file {
 /* `scope` may be NULL. Close it even after a failure. */
 bool probed_file_open(struct probed_file *file, const char *name, const struct probe_scope *scope,
                       struct error *error);
+/* The program that the scope's process runs, or is about to. NULL if that is no ELF file. */
+struct binary *probe_scope_open_program(const struct probe_scope *scope);
+
 void probed_file_close(struct probed_file *file);

@@ -24,7 +24,7 @@ static bool maker_open(struct site_maker *maker, const char *file, const struct 
     if (!probed_file_open(&maker->file, file, scope, error))
         return false;
     maker->symbols = symbol_table_new(maker->file.binary);
-    maker->traits = file_traits_of(&maker->file);
+    maker->traits = file_traits_of(&maker->file, scope);
     return true;
 }
 
@@ -142,6 +142,8 @@ static bool is_fragment(const char *name)
 static bool add_matches(struct site_maker *maker, const char *glob, struct error *error)
 {
     const char *unresolved = NULL;
+    /* A library's hand-written insides, which a glob takes in, need not be entered by a call. */
+    maker->traits.shuns_return_probes |= !maker->traits.is_program && probe_name_is_glob(glob);
     /* Copied first, because adding a site looks addresses up, which can rearrange the table. */
     VEC(struct symbol) matches = {0};
     size_t position = 0;
