@@ -157,6 +157,8 @@ static bool close_output(const struct stat_settings *settings)
 struct stat_job {
     struct stat_settings *settings;
     struct stat_results results;
+    event_list birth_event; /* if a probe is counted */
+    struct counter_request birth_request;
     struct notices *notices;
     size_t notices_printed;
     struct buffer title;
@@ -220,6 +222,29 @@ static void note_target(struct stat_job *job, struct target *target)
     }
 }
 
+/* A probe reaches a new thread late, and never one that is over before ptop has seen it. */
+static struct counter_set *count_births(struct stat_job *job, const struct target *target)
+{
+    bool has_probe = false;
+    vec_for_each (spec, &job->settings->events)
+        has_probe |= !event_spec_can_inherit(spec);
+    if (!has_probe || !target_has_offspring(target) || job->settings->counters.no_inherit)
+        return NULL;
+    struct error ignored;
+    if (!job->birth_event.count &&
+        !event_list_parse(kernel_real(), "task:task_newtask", &job->birth_event, &ignored))
+        return NULL;
+    job->birth_request.events = &job->birth_event;
+    return counter_set_open(kernel_real(), target, &job->birth_request, NULL, &ignored);
+}
+
+static void tell_of_births(void *notices, const struct reading_row *row)
+{
+    if (count_estimate(row->readings->count) > 0)
+        notices_add(notices, "the target started threads or processes, so the counts of probes "
+                             "may be too low: ptop funccount misses no new thread");
+}
+
 static bool run_once(struct stat_job *job, struct error *error)
 {
     struct target *target = target_open(kernel_real(), &job->settings->target, job->notices, error);
@@ -228,6 +253,7 @@ static bool run_once(struct stat_job *job, struct error *error)
     children_tell_left_out(target, job->notices);
     struct counter_set *counters =
         counter_set_open(kernel_real(), target, &job->settings->counters, job->notices, error);
+    struct counter_set *births = counters ? count_births(job, target) : NULL;
     uint64_t started = clock_now();
     bool ok = counters && target_start(target, error);
     if (ok) {
@@ -235,6 +261,9 @@ static bool run_once(struct stat_job *job, struct error *error)
         count_until_end(job, target, counters, started);
         note_target(job, target);
     }
+    if (ok && births)
+        counter_set_read(births, tell_of_births, job->notices);
+    counter_set_close(births);
     counter_set_close(counters);
     target_close(target);
     return ok;
@@ -255,6 +284,7 @@ static int run_all(struct stat_settings *settings)
     console_say_notices(job.notices, &job.notices_printed);
     bool is_written = close_output(settings);
     stat_results_clear(&job.results);
+    event_list_free(&job.birth_event);
     buffer_free(&job.title);
     notices_free(job.notices);
     if (!ok)

@@ -117,6 +117,19 @@ def test_a_tail_call_and_its_caller_are_both_timed(program, compile_program):
     assert total(output) == 2 * 20
 
 
+def test_a_plain_programs_library_is_timed_through_a_tail_call(program, compile_program, tmp_path):
+    built = compile_program("probed_library.c", "-DLIBRARY", "-shared", "-fPIC")
+    library = shutil.copy(built, tmp_path / "librest.so")
+    user = compile_program("probed_library.c", library)
+    output = ptop("funclatency", "-u", "rest:rest", "--", user).stdout
+    assert total(output) == 20 and min(histogram(output)) >= 2048
+
+
+def test_a_library_is_safe_in_the_program_after_an_exec(program, compile_program):
+    result = ptop("funclatency", "c:qsort", "--", "env", compile_program("probed_throw.cc"))
+    assert "caught 10" in result.stderr and "ptop: 2 of " in result.stderr
+
+
 def test_a_function_that_only_returns_is_timed(program, compile_program):
     assert total(probe("funclatency", compile_program("probed_throw.cc"), "shop::idle").stdout) == 2
 
@@ -165,6 +178,14 @@ def test_another_run_of_the_commands_program_is_not_counted(program, spawn):
     assert tracer.stdout.readline().startswith("Tracing")
     run(program, "tick", 7)
     assert counts(tracer.communicate("\n", timeout=60)[0]) == {"tick": 5}
+
+
+def test_stat_tells_when_a_probe_may_have_missed_new_threads(program):
+    if ptop("stat", "-e", "task:task_newtask", "true", status=None).returncode:
+        pytest.skip("needs tracepoints")
+    command = ["stat", "-e", f"uprobe:{program}:tick", "--", program]
+    assert "may be too low" in ptop(*command, "threads", 100).stderr
+    assert "may be too low" not in ptop(*command, "tick", 100).stderr
 
 
 def test_a_glob_counts_each_function(program):

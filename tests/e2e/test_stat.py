@@ -123,7 +123,8 @@ def test_a_probe_does_not_break_the_creation_of_threads(counted):
 @pytest.mark.parametrize("flags", [[], ["-r", "2"], ["-I", "5000"]])
 def test_columns_are_in_perfs_order(flags):
     def shape(program):
-        text = run(program, "stat", "-x", ";", "-e", "task-clock,faults", *flags, "true").stderr
+        text = run(program, "stat", "-x", ";", "-e", "task-clock,faults", *flags,
+                   "sleep", "0.3").stderr
         return re.sub(r"[KMG]/sec", "/sec", re.sub(r" *\d+", "0", text.replace(":u", "")))
     assert shape(PTOP) == shape("perf")
 
@@ -208,3 +209,19 @@ def test_list_selects():
 @needs_root
 def test_list_has_tracepoints():
     assert re.search(r"^sched:sched_switch +tracepoint +yes", ptop("list", "sched:*").stdout, re.M)
+
+
+def test_a_closed_pipe_ends_the_count_quietly(spawn):
+    counter = spawn(PTOP, "stat", "-e", "task-clock", "-I", "50", "-o", "-", "sleep", "600",
+                    stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    counter.stdout.readline()
+    counter.stdout.close()
+    assert counter.wait(timeout=50) == 1 and b"cannot write" not in counter.stderr.read()
+
+
+def test_a_hang_up_gives_the_counts(spawn):
+    counter = spawn(PTOP, "stat", "-o", "out", "sh", "-c", ": > started; exec sleep 600")
+    wait_until(Path("started").exists)
+    counter.send_signal(signal.SIGHUP)
+    counter.wait(timeout=50)
+    assert "task-clock" in Path("out").read_text()

@@ -2,6 +2,7 @@
 import platform
 import re
 import shutil
+import signal
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -144,6 +145,22 @@ def test_a_32_bit_program_is_not_misnamed(program, compile_program):
     assert [call.name for call in traced] == ["getpid", "open", "exit"]
     assert traced[1].result.startswith("-1 ENOENT")
     assert [call.name for call in trace("-e", "getpid,fstat", small, status=0)] == ["getpid"]
+
+
+def test_a_closed_pipe_ends_the_trace(program, spawn):
+    tracer = spawn(PTOP, "trace", "-o", "-", "sh", "-c", "while :; do sleep 0.1; done",
+                   stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    tracer.stdout.readline()
+    tracer.stdout.close()
+    assert tracer.wait(timeout=50) == 1 and tracer.stderr.read() == b""
+
+
+def test_a_hang_up_gives_the_summary(program, spawn):
+    tracer = spawn(PTOP, "trace", "-s", "-o", "out", "sh", "-c", ": > started; exec sleep 600")
+    wait_until(Path("started").exists)
+    tracer.send_signal(signal.SIGHUP)
+    tracer.wait(timeout=50)
+    assert "Summary of events" in Path("out").read_text()
 
 
 def test_wrong_usage():
