@@ -131,7 +131,8 @@ def test_a_library_is_safe_in_the_program_after_an_exec(program, compile_program
 
 
 def test_a_function_that_only_returns_is_timed(program, compile_program):
-    assert total(probe("funclatency", compile_program("probed_throw.cc"), "shop::idle").stdout) == 2
+    switcher = compile_program("probed_stacks.c", "-DCONTEXTS")
+    assert total(probe("funclatency", switcher, "idle").stdout) == 2
 
 
 def test_a_loop_to_the_first_instruction_is_told_of(program):

@@ -110,9 +110,15 @@ static void run(void)
 
 #endif
 
+__attribute__((noipa)) void idle(void)
+{
+}
+
 int main(void)
 {
+    idle();
     run();
+    idle();
     puts("done");
     return 0;
 }

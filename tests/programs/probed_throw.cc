@@ -20,10 +20,6 @@ __attribute__((noipa)) int delegate(int (*action)(int), int item)
 {
     return action(item);
 }
-
-__attribute__((noipa)) void idle()
-{
-}
 } // namespace shop
 
 static int compare(const void *first, const void *second)
@@ -55,8 +51,6 @@ int main()
             caught++;
         }
     }
-    shop::idle();
-    shop::idle();
     sort_pairs();
     std::printf("caught %d\n", caught);
 }

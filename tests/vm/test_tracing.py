@@ -15,6 +15,8 @@ ARM_STEPS = {
     "latencies": "ptop funclatency __arm64_sys_getppid -- probed getppid 200",
     "user": "ptop funclatency '/opt/probed:fi[b]' -- probed fib 10",
     "user glob": "ptop funccount '/opt/probed:tick*' -- probed twice 30",
+    "coroutines": "ptop funclatency -v /opt/probed_stacks:step -- probed_stacks",
+    "only a return": "ptop funclatency /opt/probed_stacks:idle -- probed_stacks",
     "unknown": "ptop funccount no_such_function -- true",
     "paths": "ptop trace syscalls varied",
     "machine": "ptop trace -a -e getppid,write,ppoll -- syscalls hundred",
@@ -38,6 +40,7 @@ ARM_STEPS = {
 @pytest.fixture(scope="module")
 def results(arm_guest):
     arm_guest.compile("probed.c")
+    arm_guest.compile("probed_stacks.c", "-DCONTEXTS")
     arm_guest.compile("syscalls.c")
     return arm_guest.run(ARM_STEPS)
 
@@ -72,6 +75,12 @@ def test_one_cgroup(results):
 def test_user_functions_on_a_kernel_without_uprobe_sets(results):
     assert total(results["user"].stdout) == 177, results["user"]
     assert counts(results["user glob"].stdout) == {"tick": 60, "tick_twice": 30}
+
+
+def test_return_instructions_on_a_kernel_without_uprobe_sets(results):
+    assert total(results["coroutines"].stdout) == 60, results["coroutines"]
+    assert "Such a probe adds about" in results["coroutines"].stderr
+    assert total(results["only a return"].stdout) == 2, results["only a return"]
 
 
 def test_an_unknown_kernel_function(results):
