@@ -65,3 +65,28 @@ bool function_loops_to_entry(const struct binary *binary, const struct symbol *f
             return true;
     return false;
 }
+
+/* On x86, arithmetic with a constant, as when every program's entry aligns its stack. */
+static bool is_alignment(const struct binary *binary, uint64_t address)
+{
+    uint8_t code[2] = {0};
+    binary_read(binary, address, code, sizeof code);
+    uint8_t opcode = code[code[0] >> 4 == 4];
+    return binary_arch(binary) != ARCH_AARCH64 && (opcode == 0x81 || opcode == 0x83);
+}
+
+bool code_range_may_switch_stacks(const struct binary *binary, uint64_t start, uint64_t size)
+{
+    struct code code = {machine_of(binary_arch(binary)), binary};
+    if (!code.machine)
+        return true;
+    for (uint64_t offset = 0; offset < size;) {
+        struct instruction instruction;
+        if (!code_decode(&code, start + offset, &instruction))
+            instruction = (struct instruction){.size = 1};
+        if (instruction.kind == INSTRUCTION_LOSE_SP && !is_alignment(binary, start + offset))
+            return true;
+        offset += instruction.size;
+    }
+    return false;
+}

@@ -18,3 +18,9 @@ void return_instructions_find(const struct binary *binary, struct symbol_table *
 
 /* Whether it jumps back to its own first instruction, as a loop at its very start does. */
 bool function_loops_to_entry(const struct binary *binary, const struct symbol *function);
+
+/*
+ * Whether this code loads the stack pointer, as coroutines in assembly do, which a return probe
+ * does not survive either. An array of variable length looks the same.
+ */
+bool code_range_may_switch_stacks(const struct binary *binary, uint64_t start, uint64_t size);

@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "core/return_instructions.h"
 #include "symbols/elf_section.h"
-#include "unwind/code.h"
 
 static bool has_section(Elf *elf, const char *name)
 {
@@ -49,33 +49,12 @@ static bool is_plain_c(Elf *elf, const char *library)
     return true;
 }
 
-/* On x86, arithmetic with a constant, as when every program's entry aligns its stack. */
-static bool is_alignment(const struct binary *binary, uint64_t address)
-{
-    uint8_t code[2] = {0};
-    binary_read(binary, address, code, sizeof code);
-    uint8_t opcode = code[code[0] >> 4 == 4];
-    return binary_arch(binary) != ARCH_AARCH64 && (opcode == 0x81 || opcode == 0x83);
-}
-
-/* Coroutines in assembly load the stack pointer. An array of variable length looks the same. */
 static bool may_switch_stacks(Elf *elf, const struct binary *binary)
 {
     struct elf_section text;
-    struct code code = {machine_of(binary_arch(binary)), binary};
-    if (!code.machine || !elf_section_find(elf, ".text", &text))
-        return true;
-    uint64_t size = elf_section_cursor(&text).left;
-    for (uint64_t offset = 0; offset < size;) {
-        uint64_t address = text.header.sh_addr + offset;
-        struct instruction instruction;
-        if (!code_decode(&code, address, &instruction))
-            instruction = (struct instruction){.size = 1};
-        if (instruction.kind == INSTRUCTION_LOSE_SP && !is_alignment(binary, address))
-            return true;
-        offset += instruction.size;
-    }
-    return false;
+    return !elf_section_find(elf, ".text", &text) ||
+           code_range_may_switch_stacks(binary, text.header.sh_addr,
+                                        elf_section_cursor(&text).left);
 }
 
 /* The C library has a loader too, so that it can be run. */
