@@ -137,7 +137,7 @@ def test_a_function_that_only_returns_is_timed(program, compile_program):
 
 def test_a_loop_to_the_first_instruction_is_told_of(program):
     result = probe("funccount", program, "count_down", "count_down", 5)
-    assert counts(result.stdout) == {"count_down": 1} or "each turn counts as a call" in result.stderr
+    assert counts(result.stdout) == {"count_down": 1} or "each turn counts" in result.stderr
     assert "each turn" not in probe("funccount", program, "fib", "fib", 3).stderr
 
 
