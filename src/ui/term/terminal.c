@@ -63,14 +63,14 @@ static bool choose_locale(void)
     return text_equals(nl_langinfo(CODESET), "UTF-8");
 }
 
-static void set_modes(bool terminal->is_in_pipeline)
+static void set_modes(bool is_relayed)
 {
     struct termios modes;
     cbreak();
     noecho();
     nonl();
     if (tcgetattr(STDOUT_FILENO, &modes) == 0) {
-        modes.c_cc[VMIN] = terminal->is_in_pipeline ? 255 : 1;
+        modes.c_cc[VMIN] = is_relayed ? 255 : 1;
         modes.c_iflag &= ~(tcflag_t)IXON;
         tcsetattr(STDOUT_FILENO, TCSANOW, &modes);
         def_prog_mode();
