@@ -126,6 +126,27 @@ bool code_scan_rule(const struct code *code, uint64_t address, bool is_return, s
     return rule->kind != RULE_NONE;
 }
 
+bool code_scan_frame_pointer(const struct code *code, uint64_t start, uint64_t address,
+                             uint64_t *distance)
+{
+    struct search search;
+    bool is_found = false;
+    for (search_begin(&search, code, start); search_next(&search);) {
+        const struct path *path = &search.path;
+        if (search.instruction.kind == INSTRUCTION_LOSE_SP)
+            return false;
+        if (path->address != address)
+            continue;
+        int64_t here = (int64_t)path->fp.offset - path->sp.offset;
+        if (path->sp.base != code->machine->sp || path->fp.base != code->machine->sp || here < 0 ||
+            (is_found && (uint64_t)here != *distance))
+            return false;
+        *distance = (uint64_t)here;
+        is_found = true;
+    }
+    return is_found;
+}
+
 /* Both of glibc's starters end in a tight loop around the exit system call. */
 bool code_is_glibc_thread_start(const struct code *code, uint64_t return_address)
 {

@@ -11,5 +11,12 @@ bool code_scan_rule(const struct code *code, uint64_t address, bool is_return, s
 void code_scan_rule_at_exit(const struct path *path, const struct machine *machine,
                             struct rule *rule);
 
+/*
+ * How far above the stack pointer the frame pointer lies at `address`, in the function that begins
+ * at `start`. False if that varies, as with alloca.
+ */
+bool code_scan_frame_pointer(const struct code *code, uint64_t start, uint64_t address,
+                             uint64_t *distance);
+
 /* Whether main or a thread's function returns here. */
 bool code_is_glibc_thread_start(const struct code *code, uint64_t return_address);

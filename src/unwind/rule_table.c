@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "symbols/cfi_ranges.h"
 #include "symbols/stubs.h"
 #include "unwind/cfi.h"
 #include "unwind/code_scan.h"
@@ -14,6 +15,8 @@ struct rule_table {
     struct u64_map by_offset; /* twice the offset, plus one for a return address */
     struct u64_map scanned;   /* likewise */
     struct u64_map thread_starts, throw_sites;
+    struct u64_map frame_pointers; /* the distance plus two, or 1 if it is not known */
+    struct cfi_ranges functions;   /* read when first needed */
     struct code code;
     struct cfi *cfi;
     struct go_table go;
@@ -47,6 +50,8 @@ void rule_table_free(struct rule_table *table)
     u64_map_free(&table->scanned);
     u64_map_free(&table->thread_starts);
     u64_map_free(&table->throw_sites);
+    u64_map_free(&table->frame_pointers);
+    vec_free(&table->functions.sorted);
     cfi_close(table->cfi);
     rule_pool_free(&table->pool);
     free(table);
@@ -147,6 +152,26 @@ bool rule_table_starts_thread(struct rule_table *table, uint64_t offset)
                   code_is_glibc_thread_start(&table->code, address);
     *u64_map_insert(&table->thread_starts, offset) = starts;
     return starts;
+}
+
+bool rule_table_locate_frame_pointer(struct rule_table *table, uint64_t offset, bool is_return,
+                                     uint64_t *distance)
+{
+    if (!table->frame_pointers.count) {
+        Elf *elf = binary_new_elf(table->code.binary);
+        cfi_ranges_read(&table->functions, elf);
+        elf_end(elf);
+    }
+    uint64_t *stored = u64_map_insert(&table->frame_pointers, 2 * offset + is_return), address;
+    struct code_range function;
+    if (!*stored)
+        *stored = offset_to_address(table, offset, is_return, &address) &&
+                          cfi_ranges_find(&table->functions, address - is_return, &function) &&
+                          code_scan_frame_pointer(&table->code, function.start, address, distance)
+                      ? *distance + 2
+                      : 1;
+    *distance = *stored - 2;
+    return *stored > 1;
 }
 
 static bool is_thrower(struct rule_table *table, uint64_t function)

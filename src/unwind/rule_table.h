@@ -20,6 +20,10 @@ const struct rule *rule_table_find(struct rule_table *table, uint64_t offset, bo
 const struct rule *rule_table_find_scanned(struct rule_table *table, uint64_t offset,
                                            bool is_return);
 
+/* For a sample that lacks the frame pointer: its distance above the stack pointer, if fixed. */
+bool rule_table_locate_frame_pointer(struct rule_table *table, uint64_t offset, bool is_return,
+                                     uint64_t *distance);
+
 /* Whether this return address is in the C library's caller of main or of a thread's function. */
 bool rule_table_starts_thread(struct rule_table *table, uint64_t offset);
 

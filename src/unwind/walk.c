@@ -292,12 +292,26 @@ static inline bool take_plain_step(struct walk *walk)
     return true;
 }
 
+/* /proc tells only a sleeper's stack pointer and program counter. */
+static void recover_frame_pointer(struct walk *walk)
+{
+    const struct machine *machine = walk->machine;
+    struct registers *registers = &walk->registers;
+    uint64_t distance;
+    if (walk->region.kind == REGION_BINARY && walk->rule->cfa.base == machine->fp &&
+        !registers_have(registers, machine->fp) && registers_have(registers, machine->sp) &&
+        rule_table_locate_frame_pointer(walk->region.rules, walk_offset(walk), walk->is_return,
+                                        &distance))
+        registers_set(registers, machine->fp, registers->values[machine->sp] + distance);
+}
+
 static __attribute__((noinline)) enum step take_any_step(struct walk *walk)
 {
     if (walk->rule->kind == RULE_NONE || walk->rule->kind == RULE_OUTERMOST)
         return step_without_rule(walk);
     if (walk->region.kind == REGION_UNSEEN_VDSO && try_vdso_frame(walk))
         return STEP_TAKEN;
+    recover_frame_pointer(walk);
     enum step step = apply_rule(walk);
     return step == STEP_BAD_ADDRESS && try_reading_code(walk) ? STEP_TAKEN : step;
 }

@@ -121,6 +121,16 @@ def test_wall_time_splits_spinning_from_sleeping(workloads, public_ptop, who):
     assert weight_with(stacks, "spin") + unplaced == pytest.approx(spinning, rel=0.25), stacks
 
 
+@pytest.mark.parametrize("flag", ["-O0", "-fno-omit-frame-pointer"])
+def test_a_sleeper_is_unwound_without_its_frame_pointer(compile_program, public_ptop, who, flag):
+    program = compile_program("workloads.c", flag)
+    result = run(*who, public_ptop, "export", "--wall", "--", program, "alternate", 100)
+    stacks = Folded(result.stdout)
+    asleep = stacks.share(lambda stack: "nap" in stack and stack[-1] == "[blocked]")
+    whole = stacks.share(lambda stack: {"_start", "main", "nap", "[blocked]"} <= set(stack))
+    assert whole > 0.9 * asleep > 5, stacks
+
+
 @needs_root
 def test_wall_time_has_threads_that_never_wake(workloads, spawn):
     target = spawn(workloads, "crowd", 3)
