@@ -166,6 +166,16 @@ def test_a_replaced_binary_is_not_disassembled(program):
     assert not any(row.text for row in instructions(result.stdout))
 
 
+def test_a_binary_without_a_build_id_is_disassembled(compile_program):
+    """Go's linker writes none."""
+    shutil.copy(compile_program("hot_loop.c", "-g", "-Wl,--build-id=none"), "app")
+    ptop("record", "-e", "cpu-clock", "--", "./app", 0.1)
+    assert "Disassembled by" in annotate("perf.data", "hot_loop").stdout
+    os.mkdir("copy")
+    shutil.move("app", "copy")
+    assert "Disassembled by" in annotate("perf.data", "--symfs", "copy", "hot_loop").stdout
+
+
 def test_record_loads_no_disassembler(recorded, program):
     def loads_one(*arguments):
         log = ptop(*arguments, env={**os.environ, "LD_DEBUG": "libs"}).stderr

@@ -95,6 +95,12 @@ static void note_sighting(const struct process *process, const struct mapping *m
     pthread_mutex_unlock(&module->lock);
 }
 
+void mapper_add_mapping(struct process *process, struct mapping mapping)
+{
+    note_sighting(process, &mapping);
+    process_map(process, mapping);
+}
+
 void mapper_map_user(struct mapper *mapper, struct process *process, const struct mmap_record *mmap,
                      uint64_t time)
 {
@@ -107,8 +113,7 @@ void mapper_map_user(struct mapper *mapper, struct process *process, const struc
     if (!module->is_program && module->kind == MODULE_FILE && !strstr(module->name, ".so") &&
         !has_mapped_a_file(process))
         module->is_program = true;
-    note_sighting(process, &mapping);
-    process_map(process, mapping);
+    mapper_add_mapping(process, mapping);
 }
 
 void mapper_map_kernel(struct mapper *mapper, struct process *kernel,

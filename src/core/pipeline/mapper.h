@@ -12,6 +12,9 @@ struct mapper {
 void mapper_free(struct mapper *mapper);
 void mapper_expect_build_id(struct mapper *mapper, const char *path, const struct build_id *id);
 
+/* For a mapping whose module is already known. */
+void mapper_add_mapping(struct process *process, struct mapping mapping);
+
 void mapper_map_user(struct mapper *mapper, struct process *process, const struct mmap_record *mmap,
                      uint64_t time);
 void mapper_map_kernel(struct mapper *mapper, struct process *kernel,

@@ -54,7 +54,7 @@ void pipeline_apply_comm(struct pipeline *pipeline, const struct comm_record *co
 void pipeline_apply_mapping(struct pipeline *pipeline, pid_t pid, struct mapping mapping)
 {
     profile_lock(pipeline->profile);
-    process_map(process_of(pipeline, pid), mapping);
+    mapper_add_mapping(process_of(pipeline, pid), mapping);
     profile_unlock(pipeline->profile);
 }
 
