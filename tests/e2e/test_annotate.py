@@ -135,6 +135,24 @@ def test_vdso(compile_program):
     assert "from [vdso]" in text and hottest(instructions(text)).own > 5
 
 
+@pytest.mark.parametrize("typed, symbol", [
+    ("run", "_ZN3app1W3runEi.isra.0"), ("app::W::run(int)", "_ZN3app1W3runEi.isra.0"),
+    ("_ZN3app1W3runEi", "_ZN3app1W3runEi.isra.0"), ("W::size()", "_ZNK3app1W4sizeEv"),
+    ("hidden", "_ZN12_GLOBAL__N_16hiddenEv"), ("label", "_Z5labelB5cxx11v"),
+    ("Push", "main.(*Queue).Push"), ("json.Valid", "encoding/json.Valid")])
+def test_a_name_can_be_typed_in_short(program, typed, symbol):
+    if ptop("check", "feature", "demangle", status=None).returncode:
+        pytest.skip("this build does not demangle")
+    decoy = "_Z4takeIN3app3runIiEEEvv"  # take<app::run<int> >()
+    run("objcopy", "-g", f"--redefine-sym=hot_loop={symbol}", f"--redefine-sym=main={decoy}",
+        program, "app")
+    spans = functions("app")
+    text = recording_of("app", [spans[symbol].start, spans[decoy].start]).ask(
+        "annotate", "--no-inline", typed)
+    addresses = {row.address for row in instructions(text)}
+    assert spans[symbol].start in addresses and spans[decoy].start not in addresses
+
+
 def test_a_mistyped_name_gets_the_nearest(recorded):
     assert "nearest name is 'hot_loop'" in annotate(recorded, "hot_lopo", status=1).stderr
 

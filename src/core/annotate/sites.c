@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/number.h"
 #include "base/text.h"
+#include "symbols/demangle.h"
 
 struct sighting {
     uint64_t last_stack; /* so that recursion counts once */
@@ -147,13 +148,27 @@ void code_sites_called_from(const struct view *view, const struct module *module
     run_search(view, search, sites);
 }
 
-/* "push" is short for "ns::Queue<int>::push(int)" and for "push.constprop.0". */
+static bool is_in_brackets(const char *name, const char *part)
+{
+    size_t depth = 0;
+    for (; name < part; name++) {
+        if (strchr("(<[", *name))
+            depth++;
+        else if (depth && strchr(")>]", *name))
+            depth--;
+    }
+    return depth;
+}
+
+/* "push" is short for "ns::Queue<int>::push(int) [clone .isra.0]" and for "main.(*Queue).push". */
 static bool is_short_for(const char *typed, const char *name)
 {
-    for (const char *part = name; *typed && (part = strstr(part, typed)); part++)
-        if ((part == name || strchr(":.", part[-1])) && strchr("(<.", part[strlen(typed)]) &&
-            !memchr(name, '(', (size_t)(part - name)))
+    for (const char *part = name; *typed && (part = strstr(part, typed)); part++) {
+        const char *rest = part + strlen(typed);
+        if ((part == name || strchr(":./", part[-1])) && !is_in_brackets(name, part) &&
+            (strchr("(<[.", *rest) || (*rest == ' ' && (rest[-1] == ')' || rest[1] == '['))))
             return true;
+    }
     return false;
 }
 
@@ -209,9 +224,12 @@ bool code_sites_named(const struct view *view, const char *name, code_sites *sit
         code_sites_all(view, sites);
         return sites->count || error_set(error, "there are no samples in code to annotate");
     }
-    find_matching(view, name, text_equals, sites);
+    struct buffer scratch = {0};
+    const char *plain = demangle(name, &scratch);
+    find_matching(view, plain, text_equals, sites);
     if (!sites->count)
-        find_matching(view, name, is_short_for, sites);
+        find_matching(view, plain, is_short_for, sites);
+    buffer_free(&scratch);
     if (sites->count)
         return true;
     error_format(error, 0, false, "no function called '%s' has samples", name);
