@@ -86,15 +86,31 @@ def test_interpreted_methods_have_names_and_lines(any_java):
     assert re.search(rf"Chains\.middle.*\n\s*Chains\.java:{line}\b", script)
 
 
-def test_inlined_methods_are_marked_and_can_be_left_out(java):
+@pytest.mark.parametrize("setup", [(), ("--no-runtime-setup",)])
+def test_inlined_methods_are_marked_and_can_be_left_out(java, setup):
     # The loop is compiled before it first runs, and the JIT has no say in what it inlines.
     command = (*java, "-Xbatch", "-XX:-TieredCompilation", "-XX:CompileThreshold=200",
                "-XX:CompileCommand=quiet", "-XX:CompileCommand=inline,Chains::*",
                "Chains", "chain", 0.6)
-    ptop("record", *SAMPLING, "-o", "java.data", "--", *command)
+    ptop("record", *SAMPLING, *setup, "-o", "java.data", "--", *command)
     assert_chain_is_whole(export("-i", "java.data"))
     assert "Chains.inner (inlined)" in ptop("report", "-i", "java.data").stdout
     assert of_worker(export("-i", "java.data", "--no-inline")).share_with(*CHAIN) < 50
+
+
+def test_a_small_inlined_method_keeps_its_time_or_ptop_says_why_not(any_java):
+    command = ("--", *any_java, "-Xbatch", "Chains", "small", 1.5)
+    result = ptop("export", *SAMPLING, *command)
+    stacks = of_worker(Folded(result.stdout))
+    assert stacks.share_with("Chains.scramble") > 0.8 * stacks.share_with("Chains.scrambleOften") > 0
+    assert "appended to JAVA_TOOL_OPTIONS" in result.stderr
+    assert "only at safepoints" not in result.stderr
+    said = ptop("export", *SAMPLING, "--no-runtime-setup", *command).stderr
+    assert "only at safepoints" in said and "JAVA_TOOL_OPTIONS" not in said
+
+
+def test_a_script_sees_the_usual_output_of_java(classes):
+    assert "Picked up" not in ptop("record", "--", "sh", "-c", "java -version").stderr
 
 
 @pytest.mark.parametrize("flag", ["-Xint", "-XX:-Inline",

@@ -16,6 +16,7 @@ enum known_runtime {
 };
 
 #define NODE_NAMING_OPTIONS "--perf-basic-prof-only-functions --interpreted-frames-native-stack"
+#define JAVA_INLINING_OPTIONS "-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints"
 
 /* By the base name of a program or a library. */
 enum known_runtime known_runtime_of_file(const char *name);

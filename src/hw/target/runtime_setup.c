@@ -78,7 +78,7 @@ static bool is_on(const struct runtime_setup *setup, const char *variable)
     return *value && !text_equals(value, "0");
 }
 
-static void choose_additions(struct runtime_setup *setup)
+static void ask_for_maps(struct runtime_setup *setup)
 {
     /* Node aborts if it cannot create its map. */
     if (access("/tmp", W_OK | X_OK) != 0)
@@ -92,19 +92,30 @@ static void choose_additions(struct runtime_setup *setup)
         add(setup, RUNTIME_JAVA, "JAVA_TOOL_OPTIONS", JAVA_NAMING_OPTIONS);
 }
 
+/* A JVM prints the variable as it starts, which can break a script that parses `java -version`. */
+static void ask_for_inlining_notes(struct runtime_setup *setup, char *const *command)
+{
+    while (*command && !text_equals(text_base_name(*command), "java"))
+        command++;
+    if (*command && !setup->additions[RUNTIME_JAVA].variable &&
+        !strstr(value_of(setup, "JAVA_TOOL_OPTIONS"), "DebugNonSafepoints"))
+        add(setup, RUNTIME_JAVA, "JAVA_TOOL_OPTIONS", JAVA_INLINING_OPTIONS);
+}
+
 struct runtime_setup *runtime_setup_new(char *const *command, char *const *environment)
 {
     struct runtime_setup *setup = xcalloc(1, sizeof *setup);
     environment = environment ? environment : environ;
     for (char *const *entry = environment; *entry; entry++)
         vec_push(&setup->environment, xstrdup(*entry));
-    choose_additions(setup);
-    vec_push(&setup->environment, NULL);
-
+    ask_for_maps(setup);
     bool was_asked[RUNTIME_COUNT];
     for (size_t runtime = 0; runtime < RUNTIME_COUNT; runtime++)
         was_asked[runtime] = setup->additions[runtime].variable;
     setup->litter = runtime_litter_new(was_asked, command, environment);
+
+    ask_for_inlining_notes(setup, command);
+    vec_push(&setup->environment, NULL);
     return setup;
 }
 
@@ -156,5 +167,8 @@ void runtime_setup_keep_up(struct runtime_setup *setup, struct notices *notices)
                   "(--no-runtime-setup leaves it alone)"
                 : "appended to %s, for function names: %s (--no-runtime-setup leaves it alone)",
             addition->variable, addition->words.data);
+        if (runtime == RUNTIME_NODE)
+            notices_add(notices, "a function that V8 inlines counts as its caller: "
+                                 "node --no-turbo-inlining keeps them apart");
     }
 }

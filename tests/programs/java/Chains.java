@@ -21,6 +21,18 @@ public class Chains {
         return middle(seed * 5) + 7;
     }
 
+    /** Once inlined, it has neither a call nor a loop at which the JVM could stop. */
+    static long scramble(long seed) {
+        seed ^= seed << 13;
+        seed ^= seed >>> 7;
+        return seed % 1000003 + (seed ^ seed << 17) * seed;
+    }
+
+    static long scrambleOften(long seed) {
+        for (int i = 0; i < 200; i++) seed = scramble(seed);
+        return seed;
+    }
+
     /** Nearly all of its time goes to entering and leaving methods. */
     static long fibonacci(int n) {
         return n < 2 ? n : plusOne(n - 1) + plusOne(n - 2);
@@ -53,6 +65,7 @@ public class Chains {
     static LongSupplier workOf(String shape) {
         switch (shape) {
             case "calls": return () -> fibonacci(18);
+            case "small": return () -> scrambleOften(sink | 1);
             case "native": return () -> compress(new byte[1 << 18]);
             case "library": return Chains::useLibrary;
             case "rest": return Chains::rest;

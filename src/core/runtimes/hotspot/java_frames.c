@@ -1,6 +1,7 @@
 #include "core/runtimes/hotspot/java_frames.h"
 
 #include "base/alloc.h"
+#include "core/runtimes/advice.h"
 #include "core/runtimes/hotspot/blob_rules.h"
 #include "core/runtimes/hotspot/code_cache.h"
 #include "core/runtimes/hotspot/interpreter.h"
@@ -210,11 +211,10 @@ static uint64_t original_address(const struct blob *blob, const struct runtime_q
 
 static void count_compiled_leaf(struct java_frames *frames)
 {
-    if (++frames->compiled_leaves == LEAVES_WORTH_A_NOTICE && !frames->jvm.notes_every_loop)
+    if (++frames->compiled_leaves == LEAVES_WORTH_A_NOTICE && !frames->jvm.notes_every_instruction)
         notices_add(frames->notices,
-                    "this JVM does not note which inlined method a counted loop belongs to, so "
-                    "such a loop's time can show in a caller: start it with "
-                    "-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints");
+                    "this JVM notes inlined methods only at safepoints, so a small method's time "
+                    "can show in its caller: start it with " JAVA_INLINING_OPTIONS);
 }
 
 bool java_frames_name(struct java_frames *frames, const struct runtime_query *query,

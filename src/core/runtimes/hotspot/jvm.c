@@ -110,8 +110,8 @@ static void read_flags(struct jvm *jvm)
         jvm_text(jvm, jvm_member_in(jvm, flag, stride, FLAG_NAME), name, sizeof name);
         if (text_equals(name, "PreserveFramePointer"))
             jvm->keeps_frame_pointer = is_set(jvm, flag);
-        if (text_list_has("UseCountedLoopSafepoints,DebugNonSafepoints", name))
-            jvm->notes_every_loop |= is_set(jvm, flag);
+        if (text_equals(name, "DebugNonSafepoints"))
+            jvm->notes_every_instruction = is_set(jvm, flag);
     }
     buffer_free(&table);
 }

@@ -23,7 +23,7 @@ struct jvm {
     /* Set by jvm_read_settings(). */
     int version;
     bool keeps_frame_pointer;
-    bool notes_every_loop; /* compiled loops say which inlined method they belong to */
+    bool notes_every_instruction; /* with its inlined methods; else only safepoints */
 };
 
 /* A copy of the start of one of its C++ objects. */
