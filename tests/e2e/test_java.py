@@ -145,6 +145,15 @@ def test_attaching_needs_no_flags_and_gives_whole_thread_names(any_java, start):
     assert not list(Path("/tmp").glob(f"*[-d]{jvm.pid}*"))
 
 
+def test_a_jvm_in_a_pid_namespace_has_whole_thread_names(java):
+    unshare = ("unshare", "--pid", "--fork", "--mount-proc")
+    if run(*unshare, "true", status=None).returncode:
+        pytest.skip("namespaces cannot be made here")
+    stacks = export(*SAMPLING, "--", *unshare, *java, "-XX:-UsePerfData", "Chains", "chain", 1)
+    assert_chain_is_whole(stacks)
+    assert {stack[0] for stack in of_worker(stacks).stacks} == {"worker-with-a-long-name-1"}
+
+
 def test_a_sleeping_thread_has_the_frames_that_jstack_prints(java, start):
     jvm = start(*java, shape="rest")
 

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/number.h"
+#include "base/procfs.h"
 
 enum { NARROW = 4, MARK_WORD = 8 };
 enum { THREAD_BYTES = 128, STRING_BYTES = 32, NAME_LIMIT = 200 };
@@ -20,7 +21,14 @@ struct search {
     struct buffer *name;
 };
 
-static uint64_t find_thread(struct jvm *jvm, pid_t tid)
+/* In a container, the JVM knows its threads by other numbers. */
+static uint64_t inner_tid(pid_t tid)
+{
+    uint64_t outer, inner;
+    return procfs_read_status_ends(tid, "NSpid", &outer, &inner) ? inner : (uint64_t)tid;
+}
+
+static uint64_t find_thread(struct jvm *jvm, uint64_t tid)
 {
     uint64_t list = jvm_static(jvm, THREAD_LIST), items = jvm_member(jvm, list, LIST_THREADS);
     struct buffer threads = {0};
@@ -29,7 +37,7 @@ static uint64_t find_thread(struct jvm *jvm, pid_t tid)
     uint64_t found = 0;
     for (size_t back = 1; !found && back <= MIN(count, SEARCH_LIMIT); back++) {
         uint64_t thread = load_u64(threads.data, count - back);
-        if (jvm_member(jvm, jvm_member(jvm, thread, THREAD_OS_PART), OS_THREAD_ID) == (uint64_t)tid)
+        if (jvm_member(jvm, jvm_member(jvm, thread, THREAD_OS_PART), OS_THREAD_ID) == tid)
             found = thread;
     }
     buffer_free(&threads);
@@ -82,7 +90,7 @@ static bool try_string(const struct search *search, uint64_t address)
 bool thread_name_read(struct jvm *jvm, pid_t tid, const char *start, struct buffer *name)
 {
     enum { SHIFT_MASK = 7 };
-    uint64_t thread = find_thread(jvm, tid);
+    uint64_t thread = find_thread(jvm, inner_tid(tid));
     if (!thread)
         return false;
     struct search search = {jvm, jvm_static(jvm, OBJECT_BASE),
