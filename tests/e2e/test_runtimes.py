@@ -197,6 +197,13 @@ def test_attaching_to_python(python, start):
     assert export("--no-inline", "-p", pid, "--for", 0.4).share(has_whole_chain) >= 90
 
 
+@pytest.mark.parametrize("python", PYTHONS[:1])
+def test_python_without_stacks_is_not_told_to_restart(python):
+    need(python)
+    said = ptop("export", "--call-graph", "none", "--", python, PROGRAMS / "chain.py", 0.1).stderr
+    assert "restart" not in said
+
+
 def test_an_old_python_is_explained():
     if run("/usr/bin/python3", "-c", "import sys; print(sys.version_info < (3, 12))").stdout \
             != "True\n":

@@ -76,6 +76,14 @@ static bool has_python_functions(const struct profile *profile)
     return false;
 }
 
+static bool has_generated_code(const struct profile *profile)
+{
+    vec_for_each (module, &profile->modules)
+        if ((*module)->kind == MODULE_ANONYMOUS && text_equals((*module)->path, "//anon"))
+            return true;
+    return false;
+}
+
 char *advice_on_interpreter(const struct profile *profile, const struct module *module)
 {
     if (module->kind != MODULE_FILE || known_runtime_of_file(module->name) != RUNTIME_PYTHON)
@@ -89,6 +97,9 @@ char *advice_on_interpreter(const struct profile *profile, const struct module *
                          major, minor);
     if (has_python_functions(profile))
         return NULL;
+    if (profile->origin.call_graph != CALL_GRAPH_DWARF && has_generated_code(profile))
+        return xasprintf("Python shows only C frames, as its own functions lie further up the "
+                         "stack: use --call-graph dwarf");
     return xasprintf("Python shows only C frames: from 3.12 on it can show its own functions; %s",
                      runtimes[RUNTIME_PYTHON].restart);
 }
