@@ -99,6 +99,17 @@ def test_compiled_java(spawn):
         screen.wait_for(r"HotLine\.java:8")
 
 
+def test_compiled_javascript_is_copied_from_the_process():
+    require("node")
+    with ptop_screen("--", "node", PROGRAMS / "chain.js", 600, size=(120, 50)) as screen:
+        screen.wait_for(r"^\W*([5-9]\d|100)\.\d%.*inner")
+        screen.press("a")
+        screen.wait_for(r"imull? +%|\bmul +w")
+        screen.wait_for("the line that defines it")
+        screen.press("q")
+        assert screen.exit_status() == 0
+
+
 def fake_tools(script, *names):
     """A PATH on which these programs run the script, having written their pid to `started`."""
     Path("bin").mkdir()

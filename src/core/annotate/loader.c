@@ -279,6 +279,20 @@ static void note_files(struct function_code *code, enum source_state state, cons
         function_code_note(code, "%s %s", first, trouble);
 }
 
+/* Of generated code, only that which V8's map names has both a line and its file for an object. */
+static bool knows_only_first_line(const struct job *job)
+{
+    const struct code_request *request = job->request;
+    const struct module *module = request->site.module;
+    if (module->kind != MODULE_SYNTHETIC || !job->code->has_lines)
+        return false;
+    vec_for_each (frame, &request->frames)
+        if (!frame->file || !text_equals(frame->file, module->path) ||
+            frame->line != request->frames.items[0].line)
+            return false;
+    return true;
+}
+
 static void note_source_trouble(struct job *job)
 {
     struct function_code *code = job->code;
@@ -292,6 +306,9 @@ static void note_source_trouble(struct job *job)
                                        : image->line_problem.text);
     else if (!code->has_lines && code->backend && !job->supply.kept)
         function_code_note(code, "no source lines: they need the kernel's vmlinux (-k FILE)");
+    if (knows_only_first_line(job))
+        function_code_note(code, "its samples all show on the line that defines it, as a perf map "
+                                 "gives no other");
     note_files(code, SOURCE_NEWER, "is newer than the code, so its lines may have moved");
     note_files(code, SOURCE_MISSING, "is missing: say where it is with --source-map FROM=TO");
     note_files(code, SOURCE_REFUSED, "is not a readable, regular file of up to 16 MB");

@@ -193,7 +193,7 @@ bool supplier_find(struct supplier *supplier, struct code_request *request, stru
     return supply->kept || module->kind == MODULE_KERNEL ||
            error_set(error,
                      "the profile has no machine code for it: text input, interpreted "
-                     "functions, calls out of Java methods and JIT code in a recording have none");
+                     "functions, calls out of JIT code and JIT code in a recording have none");
 }
 
 bool supply_lookup(const struct supply *supply, uint64_t address, struct symbol *symbol)

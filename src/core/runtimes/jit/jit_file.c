@@ -199,3 +199,14 @@ struct jit_entry *jit_file_find(struct jit_file *file, uint64_t address, uint64_
     }
     return NULL;
 }
+
+bool jit_file_will_replace(const struct jit_file *file, const struct jit_entry *entry)
+{
+    for (size_t i = file->first_coming; i < file->coming.count; i++) {
+        const struct jit_entry *later = &file->coming.items[i];
+        if (later->address - entry->address < entry->size ||
+            entry->address - later->address < later->size)
+            return true;
+    }
+    return false;
+}

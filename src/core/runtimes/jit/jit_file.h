@@ -70,6 +70,9 @@ void jit_file_advance(struct jit_file *file, uint64_t time);
 /* The same, then looks the address up. The result lasts until the next call on this file. */
 struct jit_entry *jit_file_find(struct jit_file *file, uint64_t address, uint64_t time);
 
+/* Whether code that is later than the samples so far lies over the entry. */
+bool jit_file_will_replace(const struct jit_file *file, const struct jit_entry *entry);
+
 enum { JIT_READ_LIMIT = 1 << 20 };
 
 /* For formats: up to `size` bytes, fewer at the end or the limit. They last until the next call. */

@@ -1,12 +1,15 @@
 #include "core/runtimes/jit/jit_runtime.h"
 
 #include "base/alloc.h"
+#include "base/remote_memory.h"
 #include "core/runtimes/advice.h"
 #include "core/runtimes/jit/jit_rules.h"
 #include "core/runtimes/jit/jitdump.h"
 
 /* A program can invent names for ever, and the profile never drops one. */
 enum { NAME_LIMIT = 1 << 17, STAND_IN_LIMIT = 1 << 15 };
+
+enum { COPY_SIZE_LIMIT = 1 << 20 };
 
 /* A frame that was sampled before the runtime wrote its name. */
 struct stand_in {
@@ -152,11 +155,35 @@ static const struct rule *find_rule(struct runtime *runtime, const struct runtim
     return jit_rules_find(&jit->rules, &jit->sources, match, query->walk);
 }
 
+/* A map holds no code, so it is copied from the process, unless other code has taken its place. */
+static void copy_live_code(struct jit_runtime *jit, struct jit_match match)
+{
+    struct jit_entry *entry = match.entry;
+    if (jit->sources.clock != JIT_CLOCK_LIVE || entry->dialect == JIT_PYTHON ||
+        entry->size > COPY_SIZE_LIMIT)
+        return;
+    void *bytes = xmalloc(entry->size);
+    if (remote_memory_read(jit->sources.process->pid, entry->address, bytes, entry->size) ==
+            (ssize_t)entry->size &&
+        !jit_file_will_replace(match.file, entry))
+        entry->first_offset =
+            generated_code_add_range(jit->code, entry->address, entry->size, bytes);
+    free(bytes);
+}
+
 /* With a range, a frame keeps its place in the code, for lines and annotation. */
 static struct frame frame_in(struct jit_runtime *jit, struct jit_match match,
                              const struct runtime_query *query)
 {
-    const struct jit_entry *entry = match.entry;
+    struct jit_entry *entry = match.entry;
+    if (match.file != jit->sources.dump) {
+        /* Callers stand for names alone, so that stacks stay the same across compilations. */
+        if (query->is_return)
+            return entry->frame;
+        if (!entry->was_leaf)
+            copy_live_code(jit, match);
+        entry->was_leaf = true;
+    }
     if (!entry->first_offset)
         return entry->frame;
     uint64_t offset = query->address - entry->address;

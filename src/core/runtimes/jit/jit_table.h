@@ -16,7 +16,7 @@ struct jit_entry {
     uint64_t name_hash;
 
     /* Filled in when a sample first meets it. */
-    bool is_known;
+    bool is_known, was_leaf;
     enum jit_dialect dialect;
     struct frame frame;    /* stands for the whole function */
     uint64_t first_offset; /* of its range in the frame's module; 0 if it has none */
