@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import AS_USER, PROGRAMS, Folded, export, ptop, run
+from harness import AS_USER, PROGRAMS, PTOP, Folded, export, ptop, run
 
 CHAIN = ("outer", "middle", "inner")
 NODE_FLAGS = "--perf-basic-prof-only-functions --interpreted-frames-native-stack"
@@ -157,6 +157,19 @@ def test_node_is_named_through_a_wrapper_and_leaves_nothing(node, map_of):
     assert not map_of(result.stderr).exists() and not list(Path("below").iterdir())
     assert_chain(export())
     assert export("--dsos", "chain.js").share_with(*CHAIN) >= 90
+
+
+@pytest.mark.parametrize("node", NODES[:1])
+def test_a_node_that_gets_going_after_sampling_has_ended_leaves_nothing(node, compile_program,
+                                                                         spawn, map_of):
+    need(node)
+    late = compile_program("late_start.c", "-shared", "-fPIC")
+    recorder = spawn(PTOP, "record", "--", "env", f"LD_PRELOAD={late}", node, "-e", "1",
+                     stderr=subprocess.PIPE, text=True)
+    path = map_of(recorder.stderr.readline())
+    recorder.terminate()
+    recorder.communicate()
+    assert not path.exists() and not list(Path().glob("isolate-*"))
 
 
 @pytest.mark.parametrize("node", NODES[:1])

@@ -17,7 +17,7 @@
 #define KEEP_AFTER_EXIT_NS (5 * NS_PER_SECOND)
 enum { FIRST_LINE_SIZE = 256 };
 
-/* A process that has generated code. */
+/* A process that has loaded a runtime or generated code. */
 struct writer {
     pid_t pid;
     enum known_runtime runtime;
@@ -28,9 +28,8 @@ struct writer {
 
 struct runtime_litter {
     bool may_remove[RUNTIME_COUNT], has_seen[RUNTIME_COUNT];
-    uint64_t launch_time;    /* by the clock of files */
-    struct u64_map runtimes; /* by pid, of the living processes that have mapped a runtime's file */
-    struct u64_map writers;  /* by pid */
+    uint64_t launch_time;   /* by the clock of files */
+    struct u64_map writers; /* by pid */
     struct runtime_logs *logs;
 };
 
@@ -132,37 +131,35 @@ static void identify(struct runtime_litter *litter, struct writer *writer,
         runtime_logs_expect(litter->logs, writer->pid, writer->home.inner_pid);
 }
 
-static void see_generated_code(struct runtime_litter *litter, pid_t pid)
+static struct writer *writer_of(struct runtime_litter *litter, pid_t pid)
 {
     struct writer *writer = u64_map_get_pointer(&litter->writers, (uint32_t)pid);
     if (writer) {
         writer->exit_time = 0;
-        return;
+        return writer;
     }
     writer = xcalloc(1, sizeof *writer);
     writer->pid = pid;
     u64_map_put_pointer(&litter->writers, (uint32_t)pid, writer);
     read_wishes(writer);
     jit_home_open(&writer->home, pid);
-    const uint64_t *runtime = u64_map_find(&litter->runtimes, (uint32_t)pid);
-    if (runtime)
-        identify(litter, writer, (enum known_runtime) * runtime);
+    return writer;
 }
 
+/* A runtime counts from when it is loaded: it may write its map after sampling has ended. */
 static void see_mapping(struct runtime_litter *litter, const struct mmap_record *mmap)
 {
     if (text_starts_with(mmap->path, "//anon") || text_starts_with(mmap->path, "[anon:")) {
-        see_generated_code(litter, mmap->pid);
+        writer_of(litter, mmap->pid);
         return;
     }
     enum known_runtime runtime = known_runtime_of_file(text_base_name(mmap->path));
-    if (!runtime)
+    struct writer *writer = runtime ? writer_of(litter, mmap->pid) : NULL;
+    if (!writer || writer->runtime == runtime)
         return;
-    litter->has_seen[runtime] = true;
-    *u64_map_insert(&litter->runtimes, (uint32_t)mmap->pid) = runtime;
-    struct writer *writer = u64_map_get_pointer(&litter->writers, (uint32_t)mmap->pid);
-    if (writer && writer->runtime != runtime) /* after an exec */
-        identify(litter, writer, runtime);
+    if (writer->runtime) /* after an exec */
+        read_wishes(writer);
+    identify(litter, writer, runtime);
 }
 
 static void see_exit(struct runtime_litter *litter, pid_t pid)
@@ -170,7 +167,6 @@ static void see_exit(struct runtime_litter *litter, pid_t pid)
     struct writer *writer = u64_map_get_pointer(&litter->writers, (uint32_t)pid);
     if (writer)
         writer->exit_time = clock_now();
-    u64_map_remove(&litter->runtimes, (uint32_t)pid);
 }
 
 void runtime_litter_see_record(struct runtime_litter *litter, const void *record)
@@ -235,6 +231,5 @@ void runtime_litter_free(struct runtime_litter *litter)
     visit_writers(litter, UINT64_MAX);
     runtime_logs_free(litter->logs);
     u64_map_free(&litter->writers);
-    u64_map_free(&litter->runtimes);
     free(litter);
 }
