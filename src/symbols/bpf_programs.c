@@ -64,6 +64,14 @@ bool bpf_is_program_name(const char *name)
            strspn(name + strlen(NAME_PREFIX), "0123456789abcdef") == 2UL * BPF_TAG_SIZE;
 }
 
+const char *bpf_own_name(const char *name)
+{
+    if (!bpf_is_program_name(name))
+        return name;
+    const char *rest = name + strlen(NAME_PREFIX) + 2UL * BPF_TAG_SIZE;
+    return *rest ? rest + 1 : name;
+}
+
 /* Both features are a count, and then entries that tell their own size. */
 static struct cursor entries_of(const struct buffer *feature)
 {
@@ -186,6 +194,12 @@ bool bpf_programs_find(const struct bpf_programs *programs, uint64_t address, co
     buffer_append(&function->bytes, found.code.next, found.code.left);
     copy_lines(&found.program, find_types(programs, found.program.info.btf_id), function);
     return true;
+}
+
+uint32_t bpf_programs_id(const struct bpf_programs *programs, uint64_t address, const char *name)
+{
+    struct stored_function found;
+    return find_function(programs, address, name, &found) ? found.program.info.id : 0;
 }
 
 static int call_with_id(enum bpf_cmd command, uint32_t *id)

@@ -20,6 +20,10 @@ void bpf_programs_free(struct bpf_programs *programs);
 /* Whether a kernel symbol is a function of a BPF program. */
 bool bpf_is_program_name(const char *name);
 
+/* The name in the program's source, without the kernel's prefix and tag. Others stay as they are.
+ */
+const char *bpf_own_name(const char *name);
+
 /*
  * Copies from the running kernel the program that has a function of this name at this address,
  * unless it is here already. It does nothing for any other name.
@@ -49,3 +53,6 @@ struct bpf_function {
 bool bpf_programs_find(const struct bpf_programs *programs, uint64_t address, const char *name,
                        struct bpf_function *function);
 void bpf_function_free(struct bpf_function *function);
+
+/* The kernel's id for the program that has this function, or 0. */
+uint32_t bpf_programs_id(const struct bpf_programs *programs, uint64_t address, const char *name);

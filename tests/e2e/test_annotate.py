@@ -1,5 +1,6 @@
 """`ptop annotate --stdio`: instructions against objdump's, and samples on known lines."""
 import os
+import platform
 import re
 import shutil
 from pathlib import Path
@@ -52,6 +53,14 @@ def test_boundaries_equal_objdumps_over_whole_functions(backend):
     assert text.count(f"Disassembled by {backend}") > 30 and "(bad)" not in text
     for name, span in spans.items():
         assert sorted(ours.intersection(span)) == objdump_addresses(PTOP, span), name
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="x86 instructions")
+def test_a_trap_with_operands_is_one_instruction():
+    Path("trap.c").write_text('int main(void) { asm("ud1 0x10(%eax), %eax; nop"); }')
+    run("gcc", "-o", "app", "trap.c")
+    rows = instructions(entry_of("app", "main").ask("annotate"))
+    assert [row.address for row in rows] == objdump_addresses("app", functions("app")["main"])
 
 
 def test_aarch64(backend, compile_program):
@@ -258,12 +267,13 @@ def test_a_bpf_program_that_comes_late_and_goes_is_named_and_annotated(compile_p
     spinner = compile_program("bpf_spinner.c")
     if not shutil.which(recorder) or run(spinner, 0.001, status=None).returncode:
         pytest.skip("this needs the recorder, and leave to load and run a BPF program")
-    run(recorder, "record", "-o", "perf.data", "-e", "cpu-clock", "--",
+    run(recorder, "record", "-o", "perf.data", "-e", "cpu-clock", "-g", "--",
         "sh", "-c", f"sleep 0.3; exec {spinner} 0.6", env={**os.environ, "HOME": os.getcwd()})
     text = annotate("perf.data", "--dsos", "[bpf]").stdout
     assert re.match(r"# bpf_prog_[0-9a-f]{16}_spinner in \[bpf\]", text)
     assert len(instructions(text)) > 400 and "(bad)" not in text
     line = hottest(lines(annotate("perf.data", "--dsos", "[bpf]", "--source-only").stdout))
     assert line[2:] == ("spinner.bpf.c", 11, "x = x * 0x5eed % 0x1235;") and line.own > 80
+    assert re.search(r"callq? +bpf_prog_\w+_spinner$", annotate("perf.data", "entry").stdout, re.M)
     if shutil.which("perf"):
         assert "_spinner" in run("perf", "report", "-i", "perf.data", "--header-only").stdout

@@ -47,11 +47,30 @@ static void copy_places(struct code_request *request, const struct profile *prof
     vec_sort(&request->places, compare_addresses);
 }
 
+static void copy_siblings(struct code_request *request, const struct profile *profile)
+{
+    uint32_t program = bpf_programs_id(&profile->bpf, request->site.offset, request->name);
+    struct u64_map tried = {0};
+    for (location_id location = 0; program && location < profile->stacks.frames.count; location++) {
+        struct location_names names = names_of(&profile->names, location);
+        if (!names.count)
+            continue;
+        const char *name = profile_function(profile, names.frames[0].function)->name;
+        if (bpf_is_program_name(name) &&
+            !(*u64_map_insert(&tried, hash_pair((uintptr_t)name, names.symbol_start)))++ &&
+            bpf_programs_id(&profile->bpf, names.symbol_start, name) == program)
+            vec_push(&request->siblings,
+                     (struct symbol){names.symbol_start, name, names.symbol_size});
+    }
+    u64_map_free(&tried);
+}
+
 static void copy_kept_code(struct code_request *request, const struct profile *profile)
 {
     const struct code_site *site = &request->site;
-    if (site->module->kind == MODULE_KERNEL)
-        bpf_programs_find(&profile->bpf, site->offset, request->name, &request->kept);
+    if (site->module->kind == MODULE_KERNEL &&
+        bpf_programs_find(&profile->bpf, site->offset, request->name, &request->kept))
+        copy_siblings(request, profile);
     const struct code_copy *copy =
         code_copy_of(profile, (struct frame){site->offset, site->module->id});
     if (!copy || !copy->bytes)
@@ -86,6 +105,7 @@ void code_request_free(struct code_request *request)
     if (!request)
         return;
     bpf_function_free(&request->kept);
+    vec_free(&request->siblings);
     vec_free(&request->places);
     vec_free(&request->frames);
     free(request);

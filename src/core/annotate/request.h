@@ -5,6 +5,7 @@
 #include "core/annotate/sites.h"
 #include "symbols/bpf_programs.h"
 #include "symbols/debug_info.h"
+#include "symbols/symbol_table.h"
 
 struct code_request {
     struct code_site site;
@@ -17,6 +18,7 @@ struct code_request {
 
     /* Code that lies in no file, where the profile has kept it. */
     struct bpf_function kept;
+    VEC(struct symbol) siblings; /* the sampled functions of the same BPF program */
 
     /* What the profile itself says about the function's places, for when there are no bytes. */
     VEC(struct sampled_place {

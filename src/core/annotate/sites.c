@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/number.h"
 #include "base/text.h"
+#include "symbols/bpf_programs.h"
 #include "symbols/demangle.h"
 
 struct sighting {
@@ -163,6 +164,8 @@ static bool is_in_brackets(const char *name, const char *part)
 /* "push" is short for "ns::Queue<int>::push(int) [clone .isra.0]" and for "main.(*Queue).push". */
 static bool is_short_for(const char *typed, const char *name)
 {
+    if (text_equals(typed, bpf_own_name(name)))
+        return true;
     for (const char *part = name; *typed && (part = strstr(part, typed)); part++) {
         const char *rest = part + strlen(typed);
         if ((part == name || strchr(":./", part[-1])) && !is_in_brackets(name, part) &&

@@ -178,7 +178,8 @@ bool supplier_find(struct supplier *supplier, struct code_request *request, stru
                    struct error *error)
 {
     const struct module *module = request->site.module;
-    *supply = (struct supply){supplier->origin->arch, module->name, request->site.offset};
+    *supply = (struct supply){supplier->origin->arch, module->name, request->site.offset,
+                              .request = request};
     if (module->kind == MODULE_FILE || module->kind == MODULE_VDSO)
         return find_file(supplier, &request->site, supply, error);
     if (module->kind == MODULE_KERNEL && !find_kernel(supplier, request, supply, error))
@@ -206,6 +207,15 @@ bool supply_lookup(const struct supply *supply, uint64_t address, struct symbol 
                                   (uint32_t)kept->bytes.size};
         return true;
     }
+    vec_for_each (sibling, &supply->request->siblings) {
+        if (address - sibling->address < sibling->size) {
+            *symbol = *sibling;
+            return true;
+        }
+    }
+    /* Once a BPF program is gone, others take the places of its functions. */
+    if (kept && found && !supply->may_read_kcore && bpf_is_program_name(found->name))
+        return false;
     if (image_covers(supply, address) &&
         symbol_table_lookup(supply->image->symbols, address + supply->image_bias, symbol)) {
         symbol->address -= supply->image_bias;

@@ -31,6 +31,7 @@ struct supply {
     uint64_t running_bias;           /* add to an address for the running kernel's */
     bool may_read_kcore;
     const struct bpf_function *kept; /* or NULL */
+    const struct code_request *request;
 };
 
 void supplier_free(struct supplier *supplier);

@@ -4,6 +4,7 @@
 #ifdef HAVE_LIBCAPSTONE
 
 #include "base/alloc.h"
+#include "symbols/disasm/control_flow.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -65,6 +66,14 @@ static void *open_capstone(struct error *error)
     return NULL;
 }
 
+/* capstone 4 ends ud0 and ud1 before their operands, which would then pass for instructions. */
+static bool lacks_operands(enum arch arch, const uint8_t *bytes, size_t size)
+{
+    enum { ESCAPE = 0x0f, UD0 = 0xff, UD1 = 0xb9 };
+    return size == x86_prefix_length(arch, bytes, size) + 2 && bytes[size - 2] == ESCAPE &&
+           (bytes[size - 1] == UD0 || bytes[size - 1] == UD1);
+}
+
 static bool list(void *state, const struct machine_code *code, struct listing *listing,
                  struct error *error)
 {
@@ -85,7 +94,8 @@ static bool list(void *state, const struct machine_code *code, struct listing *l
         const uint8_t *next = code->bytes + offset;
         size_t left = code->size - offset;
         uint64_t address = code->address + offset;
-        if (!api->disasm_iter(handle, &next, &left, &address, instruction)) {
+        if (!api->disasm_iter(handle, &next, &left, &address, instruction) ||
+            (is_x86 && lacks_operands(code->arch, code->bytes + offset, instruction->size))) {
             listing_add(listing, code, 0, "");
             continue;
         }
