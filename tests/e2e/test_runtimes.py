@@ -180,6 +180,14 @@ def test_files_that_the_user_asked_for_stay(node, map_of):
     assert map_of(result.stderr).exists() and list(Path().glob("isolate-*-v8.log"))
 
 
+@pytest.mark.parametrize("node", NODES)
+def test_nodes_jitdump_gives_no_garbled_files(node):
+    need(node)
+    ptop("record", "--no-inline", "--", node, "--perf-prof", PROGRAMS / "chain.js", 0.5)
+    script = ptop("script", "-F", "ip,sym,srcline").stdout
+    assert set(re.findall(r" inner\n  (.*):\d+$", script, re.M)) == {"chain.js"}
+
+
 @pytest.mark.parametrize("node", NODES[:1])
 def test_attaching_to_node(node, start):
     need(node)

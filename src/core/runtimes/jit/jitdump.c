@@ -167,17 +167,20 @@ uint32_t jitdump_find_line(struct jit_file *file, const struct jit_entry *entry,
     cursor_bytes(&rows, sizeof lines);
     const char *found_file = "";
     uint32_t found_line = 0;
+    bool is_past = false;
     for (uint64_t row = 0; row < lines.count; row++) {
         uint64_t row_offset = cursor_u64(&rows) - lines.address;
         uint32_t line = cursor_u32(&rows);
         cursor_u32(&rows); /* a column or a discriminator */
         const char *row_file = cursor_string(&rows);
-        if (!row_file)
+        /* V8 can write freed memory for a file's name, which also shifts the rows after it. */
+        if (!row_file || row_offset > (uint64_t)entry->size + LINE_ADDRESS_BIAS)
             return 0;
         if (!row && row_offset >= LINE_ADDRESS_BIAS)
             offset += LINE_ADDRESS_BIAS;
-        if (row_offset > offset)
-            break;
+        is_past |= row_offset > offset;
+        if (is_past)
+            continue;
         found_line = line;
         found_file = text_equals(row_file, same_file) ? found_file : row_file;
     }
