@@ -109,6 +109,14 @@ def test_a_small_inlined_method_keeps_its_time_or_ptop_says_why_not(any_java):
     assert "only at safepoints" in said and "JAVA_TOOL_OPTIONS" not in said
 
 
+def test_a_recorded_method_is_annotated_once_with_all_its_samples(java):
+    ptop("record", *SAMPLING, "--", *java, "-XX:-Inline", "Chains", "chain", 0.5)
+    stacks = export("--weight", "samples").stacks
+    own = sum(count for stack, count in stacks.items() if stack[-1] == "Chains.inner")
+    text = ptop("annotate", "--stdio", "Chains.inner").stdout
+    assert re.findall(r"\((\d+) samples\)", text) == [str(own)]
+
+
 def test_a_script_sees_the_usual_output_of_java(classes):
     assert "Picked up" not in ptop("record", "--", "sh", "-c", "java -version").stderr
 

@@ -36,6 +36,8 @@ static void copy_places(struct code_request *request, const struct profile *prof
     uint64_t offset;
     struct location_names names;
     for (location_id location = 0; next_location(profile, site, &location, &offset, &names);) {
+        if (code_copies_are_lacking(profile, site->module))
+            names.symbol_size = 0;
         if (names.symbol_size && site->offset - names.symbol_start >= names.symbol_size)
             continue;
         add_place(request, profile, offset, names);

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/number.h"
 #include "base/text.h"
+#include "core/runtimes/code_copies.h"
 #include "symbols/bpf_programs.h"
 #include "symbols/demangle.h"
 
@@ -64,8 +65,10 @@ static void search_stack(void *context, const struct view_stack *stack)
         struct code_site site = {profile->modules.items[frame.module], instruction_offset(frame),
                                  names.frames[names.count - 1].function, NO_ID};
         enum code_kind kind = profile_function(profile, site.function)->kind;
+        /* Without instructions, nothing tells a function's compilations apart. */
+        bool is_distinct = names.symbol_size && !code_copies_are_lacking(profile, site.module);
         if (kind != CODE_LABEL && kind != CODE_BLOCKED && search->accepts(search, node, &site))
-            add_tally(search, site, names.symbol_size ? names.symbol_start : 0, stack->tally,
+            add_tally(search, site, is_distinct ? names.symbol_start : 0, stack->tally,
                       id == stack->raw);
     }
 }

@@ -9,3 +9,8 @@ const struct code_copy *code_copy_of(const struct profile *profile, struct frame
             return copy;
     return NULL;
 }
+
+bool code_copies_are_lacking(const struct profile *profile, const struct module *module)
+{
+    return module->kind == MODULE_SYNTHETIC && !profile->code_copies;
+}

@@ -14,3 +14,7 @@ struct code_copy {
 
 /* NULL for a frame that stands only for a name, such as an interpreted one, and in recordings. */
 const struct code_copy *code_copy_of(const struct profile *profile, struct frame frame);
+
+/* Whether the module is generated code of which no copy was kept, so that only its lines can show.
+ */
+bool code_copies_are_lacking(const struct profile *profile, const struct module *module);
