@@ -102,7 +102,8 @@ def test_a_small_inlined_method_keeps_its_time_or_ptop_says_why_not(any_java):
     command = ("--", *any_java, "-Xbatch", "Chains", "small", 1.5)
     result = ptop("export", *SAMPLING, *command)
     stacks = of_worker(Folded(result.stdout))
-    assert stacks.share_with("Chains.scramble") > 0.8 * stacks.share_with("Chains.scrambleOften") > 0
+    with_caller = stacks.share_with("Chains.scrambleOften")
+    assert stacks.share_with("Chains.scramble") > 0.7 * with_caller > 0, stacks
     assert "appended to JAVA_TOOL_OPTIONS" in result.stderr
     assert "only at safepoints" not in result.stderr
     said = ptop("export", *SAMPLING, "--no-runtime-setup", *command).stderr

@@ -160,8 +160,7 @@ def test_node_is_named_through_a_wrapper_and_leaves_nothing(node, map_of):
 
 
 @pytest.mark.parametrize("node", NODES[:1])
-def test_a_node_that_gets_going_after_sampling_has_ended_leaves_nothing(node, compile_program,
-                                                                         spawn, map_of):
+def test_a_node_that_gets_going_after_sampling_leaves_nothing(node, compile_program, spawn, map_of):
     need(node)
     late = compile_program("late_start.c", "-shared", "-fPIC")
     recorder = spawn(PTOP, "record", "--", "env", f"LD_PRELOAD={late}", node, "-e", "1",
