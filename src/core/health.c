@@ -11,8 +11,8 @@
 /* Smaller shortfalls show in the health line, but are not worth a sentence each. */
 #define NOTEWORTHY_PERCENT 1.0
 #define NOTEWORTHY_KERNEL_PERCENT 5.0
+#define NOTEWORTHY_SELF_PERCENT 5.0
 #define NOTEWORTHY_LATE_PERCENT 5.0
-#define BUILD_HINT "build it and its callers with -fno-omit-frame-pointer"
 enum { ADVICE_LIMIT = 8 };
 
 struct stack_summary {
@@ -24,7 +24,7 @@ struct stack_summary {
 struct module_blame {
     uint64_t stack_ends[STACK_END_COUNT]; /* samples whose outermost frame is here */
     uint64_t unnamed_frames;
-    uint64_t own_samples; /* whose innermost frame is here */
+    uint64_t own_samples, unnamed_own_samples; /* whose innermost frame is here */
 };
 
 struct health_monitor {
@@ -122,8 +122,12 @@ static void count(struct health_monitor *monitor, const struct bucket *bucket, u
     blame_unnamed(monitor, bucket->stack, samples);
     if (bucket->stack != STACK_EMPTY) {
         const struct stack_store *store = &monitor->profile->stacks;
-        location_id leaf = store->nodes.items[bucket->stack].location;
-        monitor->modules.items[store->frames.items[leaf].module].own_samples += samples;
+        const struct stack_node *leaf = &store->nodes.items[bucket->stack];
+        struct module_blame *blame =
+            &monitor->modules.items[store->frames.items[leaf->location].module];
+        blame->own_samples += samples;
+        if (summary.unnamed > monitor->stacks.items[leaf->caller].unnamed)
+            blame->unnamed_own_samples += samples;
     }
 }
 
@@ -240,6 +244,10 @@ static char *explain_stack_end(const struct profile *profile, const struct modul
                                enum stack_end end, bool is_interactive)
 {
     const char *name = module->name, *dwarf = switch_to_dwarf(&profile->origin, is_interactive);
+    const char *keep_frames =
+        module->kind == MODULE_SYNTHETIC
+            ? "have the runtime keep frame pointers (Java: -XX:+PreserveFramePointer)"
+            : "build it and its callers with -fno-omit-frame-pointer";
     if (module == profile->labels)
         return xstrdup("are marked as truncated in the input");
     if (text_equals(name, "[uprobes]"))
@@ -256,12 +264,12 @@ static char *explain_stack_end(const struct profile *profile, const struct modul
         return xasprintf("end in %s, past the part of the stack that was copied: %s", name,
                          enlarge_dump(&profile->origin));
     case STACK_BEYOND_ANY_DUMP:
-        return xasprintf("end in %s, past the 64 KB of stack that the kernel can copy: " BUILD_HINT,
-                         name);
+        return xasprintf("end in %s, past the 64 KB of stack that the kernel can copy: %s", name,
+                         keep_frames);
     case STACK_ABSENT_PAGE:
         return xasprintf("end in %s, where the kernel stopped copying at a stack page that is not "
-                         "in memory, as in a large unused buffer: " BUILD_HINT,
-                         name);
+                         "in memory, as in a large unused buffer: %s",
+                         name, keep_frames);
     case STACK_NO_FRAME_POINTER:
         return xasprintf("end in %s, which has no frame pointers: %s", name, dwarf);
     case STACK_NO_UNWIND_INFO:
@@ -280,8 +288,8 @@ static char *explain_stack_end(const struct profile *profile, const struct modul
                              : dwarf);
     case STACK_OTHER_STACK:
         return xasprintf("end in %s, below a signal handler or coroutine that has a stack of its "
-                         "own: " BUILD_HINT,
-                         name);
+                         "own: %s",
+                         name, keep_frames);
     case STACK_TOO_DEEP:
         return xasprintf("end in %s, at the limit on depth: %s", name,
                          profile->origin.call_graph == CALL_GRAPH_DWARF
@@ -321,20 +329,26 @@ static void advise_on_module(const struct health_monitor *monitor, const struct 
         free(cause);
     }
     double percent = percent_of(blame.unnamed_frames, monitor->health.frames);
+    const char *what = "frames have no name";
+    /* Deep stacks would hide a hot leaf. */
+    double own_percent = percent_of(blame.unnamed_own_samples, monitor->health.samples);
+    if (percent < NOTEWORTHY_PERCENT && own_percent >= NOTEWORTHY_SELF_PERCENT) {
+        percent = own_percent;
+        what = "samples are in frames with no name";
+    }
     if (percent < NOTEWORTHY_PERCENT || text_equals(module->name, "[uprobes]"))
         return;
     char *text;
     if (module->naming_problem)
-        text = xasprintf("%.0f%% of frames have no name: %s", percent, module->naming_problem);
+        text = xasprintf("%.0f%% of %s: %s", percent, what, module->naming_problem);
     else if (module == monitor->profile->labels)
-        text = xasprintf("%.0f%% of frames have no name in the input", percent);
+        text = xasprintf("%.0f%% of %s in the input", percent, what);
     else if (module->kind == MODULE_UNMAPPED)
-        text = xasprintf("%.0f%% of frames have no name: they lie outside every known mapping",
-                         percent);
+        text = xasprintf("%.0f%% of %s: they lie outside every known mapping", percent, what);
     else
-        text = xasprintf("%.0f%% of frames have no name: %s has no symbols for them; install its "
+        text = xasprintf("%.0f%% of %s: %s has no symbols for them; install its "
                          "debug package, or set DEBUGINFOD_URLS",
-                         percent, module->name);
+                         percent, what, module->name);
     vec_push(list, (struct advice){percent, text});
 }
 

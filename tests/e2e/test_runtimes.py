@@ -268,3 +268,13 @@ def test_stripped_go_is_named_up_to_its_calls_to_c(go, public_dir):
     stacks = export("--", "./program")
     chain = ("runtime.main", "main.main", "main.outer", "main.middle", "main.inner")
     assert stacks.share_with(*chain) >= 70, stacks
+
+
+def test_an_unnamed_hot_leaf_under_deep_stacks_is_told():
+    require("node")
+    Path("deep.js").write_text("""
+        const text = "ab".repeat(5000), end = Date.now() + 1000;
+        function down(n) { return n ? down(n - 1) + 1 : /(a|b)*c/.test(text.slice(9000)); }
+        while (Date.now() < end) down(150);""")
+    errors = ptop("export", "--", "node", "--no-opt", "deep.js").stderr
+    assert re.search(r"\d+% of samples are in frames with no name", errors), errors

@@ -143,6 +143,12 @@ def test_earlier_stacks_complete_one_beyond_the_dump(shapes):
     assert max(stack.count("descend") for stack in stacks.stacks if "staircase" in stack) == 24
 
 
+def test_stacks_finished_by_frame_pointers_have_the_usual_root(shapes):
+    stacks = live(shapes("frame-pointers"), "staircase", 0.5, 24, mode="dwarf,8192")
+    assert stacks.share(lambda stack: stack.count("descend") > 12 and "main" in stack) > 20, stacks
+    assert stacks.share(lambda stack: "main" in stack and stack[1] != "_start") < 5, stacks
+
+
 @pytest.mark.parametrize("shape, first", [("plain", "main"), ("thread", "in_thread")])
 def test_frame_pointers_reach_the_start_and_a_frameless_leafs_caller(shapes, shape, first):
     assert_whole(live(shapes("frame-pointers"), shape, 0.2, mode="fp"), (first, *SPIN))

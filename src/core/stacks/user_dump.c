@@ -120,6 +120,8 @@ static enum stack_end continue_outside_dump(struct attempt *attempt)
     size_t next = user_chain_locate(dump->chain, walk, dump->registers.values[dump->machine->fp]);
     if (next) {
         enum stack_end chain_end = user_chain_follow(dump->chain, next, walk, attempt->frames);
+        if (attempt->is_dwarf && chain_end == STACK_WHOLE)
+            thread_roots_complete(&attempt->unwinder->roots, attempt->frames);
         if (!attempt->is_dwarf || !stack_end_is_truncated(chain_end))
             return chain_end;
     }
@@ -223,6 +225,7 @@ enum stack_end dump_unwinder_add(struct dump_unwinder *unwinder, struct user_dum
         dump->use.stack_top = last_step == STEP_OUTERMOST ? sp : 0;
         struct walked_stack stack = walked_stack(&attempt, last_step);
         stack_memory_learn(&unwinder->memory, &stack);
+        thread_roots_learn(&unwinder->roots, &stack);
     }
     return finish(&attempt, last_step);
 }

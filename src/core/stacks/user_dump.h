@@ -3,11 +3,13 @@
 
 #include "core/dump_use.h"
 #include "core/stacks/stack_memory.h"
+#include "core/stacks/thread_roots.h"
 #include "core/stacks/user_chain.h"
 
 /* What lasts from one sample to the next. A zeroed one is ready. */
 struct dump_unwinder {
     struct stack_memory memory;
+    struct thread_roots roots;
     VEC(struct placed_frame) walked;
     struct second_opinion *second_opinion; /* made when first needed, as is the next */
     uint64_t *retried_pcs;

@@ -259,12 +259,12 @@ const struct profile_event *browser_event(const struct browser *browser)
 
 bool browser_event_has_stopped(const struct browser *browser)
 {
-    enum { EVENT_LIMIT = 64 };
+    enum { ROOM = 64 };
     struct source *source = session_source(browser->session);
     if (!source->steering)
         return false;
-    struct active_event events[EVENT_LIMIT];
-    size_t count = source->steering->list_events(source, events, EVENT_LIMIT);
+    struct active_event events[ROOM];
+    size_t count = source->steering->list_events(source, events, ROOM);
     for (size_t i = 0; i < count; i++)
         if (events[i].event == view_options(browser->view)->event)
             return false;
