@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import AS_USER, PROGRAMS, PTOP, Folded, export, ptop, run
+from harness.tools import require
 
 CHAIN = ("outer", "middle", "inner")
 NODE_FLAGS = "--perf-basic-prof-only-functions --interpreted-frames-native-stack"
