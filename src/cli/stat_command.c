@@ -222,8 +222,9 @@ static void note_target(struct stat_job *job, struct target *target)
     }
 }
 
-/* A probe reaches a new thread late, and never one that is over before ptop has seen it. */
-static struct counter_set *count_births(struct stat_job *job, const struct target *target)
+/* A probe reaches a new process, or even thread, late, and never one that is over by then. */
+static struct counter_set *count_births(struct stat_job *job, const struct target *target,
+                                        const struct counter_set *counters)
 {
     bool has_probe = false;
     vec_for_each (spec, &job->settings->events)
@@ -231,9 +232,11 @@ static struct counter_set *count_births(struct stat_job *job, const struct targe
     if (!has_probe || !target_has_offspring(target) || job->settings->counters.no_inherit)
         return NULL;
     struct error ignored;
-    if (!job->birth_event.count &&
-        !event_list_parse(kernel_real(), "task:task_newtask", &job->birth_event, &ignored))
+    event_list_free(&job->birth_event);
+    if (!event_list_parse(kernel_real(), "task:task_newtask", &job->birth_event, &ignored))
         return NULL;
+    if (!counter_set_has_thread_probe(counters)) /* 0x10000 is CLONE_THREAD */
+        event_list_add_filter(&job->birth_event, "!(clone_flags & 0x10000)", &ignored);
     job->birth_request.events = &job->birth_event;
     return counter_set_open(kernel_real(), target, &job->birth_request, NULL, &ignored);
 }
@@ -253,7 +256,7 @@ static bool run_once(struct stat_job *job, struct error *error)
     children_tell_left_out(target, job->notices);
     struct counter_set *counters =
         counter_set_open(kernel_real(), target, &job->settings->counters, job->notices, error);
-    struct counter_set *births = counters ? count_births(job, target) : NULL;
+    struct counter_set *births = counters ? count_births(job, target, counters) : NULL;
     uint64_t started = clock_now();
     bool ok = counters && target_start(target, error);
     if (ok) {

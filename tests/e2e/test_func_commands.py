@@ -181,14 +181,6 @@ def test_another_run_of_the_commands_program_is_not_counted(program, spawn):
     assert counts(tracer.communicate("\n", timeout=60)[0]) == {"tick": 5}
 
 
-def test_stat_tells_when_a_probe_may_have_missed_new_threads(program):
-    if ptop("stat", "-e", "task:task_newtask", "true", status=None).returncode:
-        pytest.skip("needs tracepoints")
-    command = ["stat", "-e", f"uprobe:{program}:tick", "--", program]
-    assert "may be too low" in ptop(*command, "threads", 100).stderr
-    assert "may be too low" not in ptop(*command, "tick", 100).stderr
-
-
 def test_a_glob_counts_each_function(program):
     assert counts(probe("funccount", program, "tick*", "twice", 30).stdout) == {
         "tick_twice": 30, "tick": 60}

@@ -82,6 +82,19 @@ static void tick_in_threads(void)
         pthread_join(threads[i], NULL);
 }
 
+static void *run_again(void *arguments)
+{
+    execv("/proc/self/exe", arguments);
+    return NULL;
+}
+
+static void exec_in_thread(char **arguments)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, run_again, arguments);
+    pthread_join(thread, NULL);
+}
+
 static void *tick_after_a_line(void *unused)
 {
     getchar();
@@ -147,6 +160,8 @@ int main(int argc, char **argv)
         print_cost(repeated);
     else if (!strcmp(mode, "threads"))
         tick_in_threads();
+    else if (!strcmp(mode, "exec"))
+        exec_in_thread(argv + 1);
     else if (!strcmp(mode, "orphan"))
         tick_and_leave_a_thread();
     else if (!strcmp(mode, "fib"))

@@ -26,8 +26,20 @@ enum {
 static _Alignas(8) const unsigned char functions_object[] = {
 #include "functions.bpf.inc"
 };
+static _Alignas(8) const unsigned char hits_object[] = {
+#include "hits.bpf.inc"
+};
 static _Alignas(8) const unsigned char strings_object[] = {
 #include "strings.bpf.inc"
+};
+
+static const struct {
+    const unsigned char *bytes;
+    size_t size;
+} objects[] = {
+    [BUNDLE_FUNCTIONS] = {functions_object, sizeof functions_object},
+    [BUNDLE_HITS] = {hits_object, sizeof hits_object},
+    [BUNDLE_STRINGS] = {strings_object, sizeof strings_object},
 };
 
 struct hook {
@@ -50,9 +62,7 @@ struct bundle *bundle_open(enum bundle_name name, const void *settings, size_t s
     libbpf_set_print(NULL);
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "ptop");
     struct bpf_object *object =
-        name == BUNDLE_FUNCTIONS
-            ? bpf_object__open_mem(functions_object, sizeof functions_object, &options)
-            : bpf_object__open_mem(strings_object, sizeof strings_object, &options);
+        bpf_object__open_mem(objects[name].bytes, objects[name].size, &options);
     struct bpf_map *constants = object ? bpf_object__find_map_by_name(object, ".rodata") : NULL;
     if (!constants || bpf_map__set_initial_value(constants, settings, size) != 0) {
         error_format(error, errno, false, "libbpf cannot open ptop's BPF programs");
@@ -212,8 +222,7 @@ static int link_uprobe_set(int program_fd, const struct uprobe_set *set, const c
     return (int)syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof request);
 }
 
-bool bundle_attach_uprobe_set(struct bundle *bundle, const char *program,
-                              const struct uprobe_set *set)
+int bundle_link_uprobe_set(struct bundle *bundle, const char *program, const struct uprobe_set *set)
 {
     int program_fd = bpf_program__fd(find_program(bundle, program));
     /*
@@ -221,9 +230,33 @@ bool bundle_attach_uprobe_set(struct bundle *bundle, const char *program,
      * negative pid invalid, which is noticed before the path is found to be no regular file.
      */
     if (link_uprobe_set(program_fd, set, "/", -1) >= 0 || errno != EINVAL)
-        return false;
+        return -1;
     pid_t pid = set->pid < 0 ? 0 : set->pid;
-    return keep_attachment(bundle, link_uprobe_set(program_fd, set, set->path, pid));
+    return link_uprobe_set(program_fd, set, set->path, pid);
+}
+
+bool bundle_attach_uprobe_set(struct bundle *bundle, const char *program,
+                              const struct uprobe_set *set)
+{
+    return keep_attachment(bundle, bundle_link_uprobe_set(bundle, program, set));
+}
+
+pid_t bundle_linked_process(int link)
+{
+    /* This part of struct bpf_link_info is newer than some headers too. */
+    struct {
+        uint32_t type, id, program_id, unused;
+        uint64_t path, offsets, reference_counters, cookies;
+        uint32_t path_size, count, flags, pid;
+    } info = {0};
+    uint32_t size = sizeof info;
+    return bpf_obj_get_info_by_fd(link, &info, &size) == 0 ? (pid_t)info.pid : 0;
+}
+
+bool bundle_store(struct bundle *bundle, const char *map, uint32_t key, const void *value)
+{
+    int fd = bpf_object__find_map_fd_by_name(bundle->object, map);
+    return bpf_map_update_elem(fd, &key, value, BPF_ANY) == 0;
 }
 
 void bundle_sum(struct bundle *bundle, const char *map, uint32_t key, void *sum, size_t size)
@@ -296,6 +329,21 @@ bool bundle_attach_event(struct bundle *bundle, const char *program, int event, 
 
 bool bundle_attach_uprobe_set(struct bundle *bundle, const char *program,
                               const struct uprobe_set *set)
+{
+    return false;
+}
+
+int bundle_link_uprobe_set(struct bundle *bundle, const char *program, const struct uprobe_set *set)
+{
+    return -1;
+}
+
+pid_t bundle_linked_process(int link)
+{
+    return 0;
+}
+
+bool bundle_store(struct bundle *bundle, const char *map, uint32_t key, const void *value)
 {
     return false;
 }

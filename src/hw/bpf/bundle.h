@@ -9,7 +9,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-enum bundle_name { BUNDLE_FUNCTIONS, BUNDLE_STRINGS };
+enum bundle_name { BUNDLE_FUNCTIONS, BUNDLE_HITS, BUNDLE_STRINGS };
 
 struct bundle;
 
@@ -48,6 +48,15 @@ struct uprobe_set {
 /* Fails on a kernel that has no such sets, or applies them to one thread only. */
 bool bundle_attach_uprobe_set(struct bundle *bundle, const char *program,
                               const struct uprobe_set *set);
+
+/* The same, but gives the link for the caller to close, or -1. */
+int bundle_link_uprobe_set(struct bundle *bundle, const char *program,
+                           const struct uprobe_set *set);
+
+/* 0 once the thread that such a link was made for is reaped, or if the kernel does not tell. */
+pid_t bundle_linked_process(int link);
+
+bool bundle_store(struct bundle *bundle, const char *map, uint32_t key, const void *value);
 
 /* Adds each CPU's copy of a value to `sum`, as 64-bit words. Nothing if it is not loaded. */
 void bundle_sum(struct bundle *bundle, const char *map, uint32_t key, void *sum, size_t size);

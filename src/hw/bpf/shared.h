@@ -43,6 +43,11 @@ struct functions_totals {
     __u64 too_deep;
 };
 
+struct hits_settings {
+    struct scope_settings scope;
+    __u64 period; /* 0: no samples */
+};
+
 struct strings_settings {
     struct scope_settings scope;
     __u8 string_arguments[SYSCALL_NUMBER_LIMIT]; /* a bit for each, by system call number */

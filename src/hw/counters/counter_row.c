@@ -140,7 +140,7 @@ bool counter_row_open(struct counter_row *row, const struct counter_plan *plan,
     row->follows_thread = place->cpu < 0;
     for (size_t event = 0; event < plan->events->count; event++) {
         struct event_spec *spec = &plan->events->items[event];
-        if (place->only_uninherited && event_spec_can_inherit(spec))
+        if (plan->outcomes[event].tap || (place->only_uninherited && event_spec_can_inherit(spec)))
             continue;
         vec_for_each (variant, &spec->variants) {
             struct counter counter = {.event = event, .variant = variant};

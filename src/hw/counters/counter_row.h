@@ -17,6 +17,7 @@ bool count_is_scaled(struct count count);
 
 /* What opening an event has shown so far, in any place. */
 struct event_outcome {
+    struct probe_tap *tap; /* if set, it counts the event and rows leave it out */
     bool has_opened;
     bool lost_kernel; /* for lack of privilege it counts in user space only */
 };

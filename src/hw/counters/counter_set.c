@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/number.h"
 #include "hw/counters/task_figures.h"
+#include "hw/probes/probe_tap.h"
 #include "hw/target/refusal.h"
 
 #include <errno.h>
@@ -36,7 +37,7 @@ struct counter_set {
     VEC(struct site) sites;
     struct u64_map live_sites; /* tid to index */
     struct count *reported;    /* the totals at the last read */
-    uint64_t last_read, last_birth, next_follow;
+    uint64_t opened, last_read, last_birth, next_follow;
 };
 
 static size_t event_count(const struct counter_set *set)
@@ -71,6 +72,35 @@ static bool must_open_on_new_threads(const struct counter_set *set)
     for (size_t event = 0; event < event_count(set); event++)
         must |= !event_spec_can_inherit(&set->plan.events->items[event]);
     return must;
+}
+
+bool counter_set_has_thread_probe(const struct counter_set *set)
+{
+    for (size_t event = 0; event < event_count(set); event++)
+        if (!event_spec_can_inherit(&set->plan.events->items[event]) &&
+            !set->plan.outcomes[event].tap)
+            return true;
+    return false;
+}
+
+/* A tap has one count for all threads. */
+static void open_taps(struct counter_set *set)
+{
+    if (set->request.per_thread || set->request.no_inherit)
+        return;
+    for (size_t event = 0; event < event_count(set); event++) {
+        struct event_outcome *outcome = &set->plan.outcomes[event];
+        outcome->tap = probe_tap_open(&set->plan.events->items[event], set->target, 0);
+        outcome->has_opened = outcome->tap != NULL;
+    }
+}
+
+static void read_taps(const struct counter_set *set, struct count *totals)
+{
+    uint64_t age = clock_now() - set->opened;
+    for (size_t event = 0; event < event_count(set); event++)
+        if (set->plan.outcomes[event].tap)
+            totals[event] = (struct count){probe_tap_hits(set->plan.outcomes[event].tap), age, age};
 }
 
 static bool add_site(struct counter_set *set, pid_t tid, const struct counter_place *place,
@@ -175,7 +205,8 @@ static bool refuse_uncore(const struct counter_set *set, struct error *error)
 /* Attaching takes a while, and what was counted meanwhile is not part of the run. */
 static void start_from_now(struct counter_set *set)
 {
-    set->last_read = clock_now();
+    set->opened = set->last_read = clock_now();
+    read_taps(set, set->reported);
     vec_for_each (site, &set->sites) {
         update_site(set, site);
         site->first = site->latest;
@@ -197,6 +228,7 @@ struct counter_set *counter_set_open(const struct kernel *kernel, const struct t
         .notices = notices,
         .reported = xcalloc(count, sizeof *set->reported),
     };
+    open_taps(set);
     if (!refuse_uncore(set, error) ||
         !(counts_on_cpus(set) ? open_on_cpus : open_on_threads)(set, error)) {
         counter_set_close(set);
@@ -211,6 +243,8 @@ void counter_set_close(struct counter_set *set)
     if (!set)
         return;
     close_sites(set);
+    for (size_t event = 0; event < event_count(set); event++)
+        probe_tap_close(set->plan.outcomes[event].tap);
     free(set->plan.outcomes);
     free(set->reported);
     free(set);
@@ -220,15 +254,23 @@ static void adopt_thread(struct counter_set *set, pid_t tid)
 {
     struct counter_place place = {
         .pid = tid, .cpu = -1, .only_uninherited = !set->request.per_thread};
+    for (size_t event = 0; event < event_count(set); event++) {
+        struct probe_tap *tap = set->plan.outcomes[event].tap;
+        if (tap && !probe_tap_add_thread(tap, tid))
+            notices_add(set->notices, "some new processes could not be probed");
+    }
     struct error error;
     if (!add_site(set, tid, &place, &error)) {
         if (error.code != ESRCH)
             notices_add(set->notices, "some new threads are not counted: %s", error.text);
-    } else if (must_open_on_new_threads(set)) {
+    } else if (set->request.per_thread || counter_set_has_thread_probe(set)) {
         notices_add(set->notices,
                     "%s count a new thread only from when ptop sees it, so its first "
                     "milliseconds are missing",
                     set->request.per_thread ? "the rows of --per-thread" : "probes");
+    } else if (must_open_on_new_threads(set) && procfs_process_of(tid) == tid) {
+        notices_add(set->notices, "probes count a new process only from when ptop sees it, so its "
+                                  "first milliseconds are missing");
     }
 }
 
@@ -242,6 +284,9 @@ static void retire_site(struct counter_set *set, struct site *site)
 
 static void scan_threads(struct counter_set *set)
 {
+    for (size_t event = 0; event < event_count(set); event++)
+        if (set->plan.outcomes[event].tap)
+            probe_tap_keep_up(set->plan.outcomes[event].tap, set->notices);
     pid_list tids = {0};
     task_list_watched(set->target, &tids);
     vec_for_each (tid, &tids)
@@ -331,6 +376,7 @@ static void read_sites(struct counter_set *set, struct site *sites, size_t count
     struct count *totals = xcalloc(event_count(set), sizeof *totals);
     for (size_t i = 0; i < count; i++)
         counter_row_read(&sites[i].row, &set->plan, totals);
+    read_taps(set, totals);
     for (size_t event = 0; event < event_count(set); event++) {
         const struct event_outcome *outcome = &set->plan.outcomes[event];
         bool is_known =

@@ -38,6 +38,9 @@ void counter_set_close(struct counter_set *set);
  */
 uint64_t counter_set_follow(struct counter_set *set);
 
+/* Whether some event reaches a new thread late even in a process that it already counts. */
+bool counter_set_has_thread_probe(const struct counter_set *set);
+
 /* Visits what was counted since the last call. Returns the nanoseconds that this spans. */
 uint64_t counter_set_read(struct counter_set *set,
                           void (*visit)(void *context, const struct reading_row *row),

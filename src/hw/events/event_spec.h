@@ -33,6 +33,7 @@ struct event_spec {
     bool reads_group;          /* :S */
     bool is_weak_group;        /* :W: a group that does not fit may be split up */
     bool counts_every_hit;     /* a tracepoint, probe or breakpoint */
+    bool is_user_probe;        /* a uprobe or uretprobe */
     bool continues_glob;       /* the glob that named it named the event before it too */
     bool counts_time;          /* cpu-clock or task-clock: nanoseconds */
 };
@@ -54,7 +55,7 @@ char *event_spec_name_with(const struct event_spec *spec, const char *modifiers)
 /*
  * Whether threads born later can inherit the event. A probe cannot be: the kernel would look for
  * its name in the target's memory, and fail the target's fork. event_spec_open() clears `inherit`
- * for those, and the caller opens the event for each new thread itself.
+ * for those, and the caller opens the event for each new thread itself, or uses a probe_tap.
  */
 static inline bool event_spec_can_inherit(const struct event_spec *spec)
 {

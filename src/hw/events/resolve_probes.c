@@ -19,6 +19,7 @@ static bool add_probe(struct event_resolver *resolver, const char *text,
     struct event_spec *spec = event_resolver_add(resolver, name);
     free(name);
     spec->counts_every_hit = true;
+    spec->is_user_probe = site->kind == PROBE_USER;
     spec->probe_place = xstrdup(site->kind == PROBE_USER ? site->path : site->name);
     event_spec_add_variant(spec, found.type, found.config, NULL)->config2 = found.config2;
     return true;

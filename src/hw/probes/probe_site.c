@@ -9,8 +9,6 @@
 #include <errno.h>
 #include <fnmatch.h>
 
-enum { RETURN_PROBE_CONFIG = 1 }; /* the PMUs' `retprobe` term */
-
 static bool add_tracepoints(struct tracefs *tracefs, const char *glob, probe_site_list *sites,
                             struct error *error)
 {

@@ -18,6 +18,8 @@
 #include <stdint.h>
 #include <string.h>
 
+enum { RETURN_PROBE_CONFIG = 1 }; /* the PMUs' `retprobe` term */
+
 enum probe_kind { PROBE_KERNEL, PROBE_TRACEPOINT, PROBE_USER };
 
 struct probe_site {

@@ -83,22 +83,38 @@ static bool explain(const struct attachment *attachment, const struct attach_eve
     return refusal_explain(kernel_of(attachment), refused, error);
 }
 
+/* `attr` stays the event's own, so that a recording names what was sampled. */
+static int open_member(const struct attachment *attachment, const struct attach_event *event,
+                       struct perf_event_attr *attr, pid_t tid, int cpu, int leader)
+{
+    const struct kernel *kernel = kernel_of(attachment);
+    const struct target *target = attachment->request.target;
+    if (attachment->request.is_fed_by_bpf) {
+        attr->enable_on_exec = 0;
+        attr->sample_type &= ~(uint64_t)PERF_SAMPLE_PERIOD; /* BPF would leave it 0 */
+        struct perf_event_attr output = *attr;
+        output.type = PERF_TYPE_SOFTWARE;
+        output.config = PERF_COUNT_SW_BPF_OUTPUT;
+        return kernel->open_event(kernel, &output, -1, cpu, leader, 0);
+    }
+    bool is_cgroup = target->kind == TARGET_CGROUP;
+    pid_t subject = is_cgroup ? target->cgroup_fd : tid;
+    unsigned long flags = is_cgroup ? PERF_FLAG_PID_CGROUP : 0;
+    return event->spec ? event_spec_open(kernel, event->spec, attr, subject, cpu, leader, flags)
+                       : kernel->open_event(kernel, attr, subject, cpu, leader, flags);
+}
+
 static bool open_group(struct attachment *attachment, pid_t tid, int cpu, struct error *error)
 {
     const struct kernel *kernel = kernel_of(attachment);
     const struct target *target = attachment->request.target;
-    bool is_cgroup = target->kind == TARGET_CGROUP;
-    pid_t subject = is_cgroup ? target->cgroup_fd : tid;
-    unsigned long flags = is_cgroup ? PERF_FLAG_PID_CGROUP : 0;
     int leader = -1;
     for (size_t i = 0; i < attachment->events.count; i++) {
         struct attach_event *event = &attachment->events.items[i];
         struct perf_event_attr attr = event->attr;
         attr.disabled = i == 0;
         attr.enable_on_exec = i == 0 && target->kind == TARGET_COMMAND && !target->has_started;
-        int fd = event->spec
-                     ? event_spec_open(kernel, event->spec, &attr, subject, cpu, leader, flags)
-                     : kernel->open_event(kernel, &attr, subject, cpu, leader, flags);
+        int fd = open_member(attachment, event, &attr, tid, cpu, leader);
         if (fd >= 0 && (size_t)fd >= descriptor_ceiling()) {
             kernel->close(kernel, fd);
             fd = -1;
@@ -220,7 +236,7 @@ static bool open_across_exec(struct attachment *attachment, struct error *error)
 static bool open_everywhere(struct attachment *attachment, struct error *error)
 {
     const struct attach_request *request = &attachment->request;
-    if (target_is_cpu_wide(request->target))
+    if (target_is_cpu_wide(request->target) || request->is_fed_by_bpf)
         return open_on_cpus(attachment, -1, error);
     if (!(request->tids ? open_threads(attachment, request->tids, error)
                         : open_across_exec(attachment, error)))

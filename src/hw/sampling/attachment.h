@@ -26,6 +26,7 @@ struct attach_request {
     const char *cpus;     /* only these CPUs, as in "0-7"; NULL: all that have a ring */
     const pid_list *tids; /* exactly these threads; NULL: the target's */
     bool never_inherits;  /* the caller adds each new thread itself */
+    bool is_fed_by_bpf;   /* on each CPU, an output for BPF with the same fields stands in for it */
     size_t thread_limit;  /* 0: as many as there are descriptors for */
     struct notices *notices;
 };

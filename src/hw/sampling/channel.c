@@ -211,14 +211,29 @@ static bool was_inherited(const struct generation *generation, pid_t parent, uin
            (generation->inherits && birth > (joined ? *joined : generation->enabled));
 }
 
+static void tell_of_late_start(struct channel_set *set, const struct task_record *task)
+{
+    vec_for_each (channel, &set->channels) {
+        const struct generation *generation = (*channel)->current;
+        if (!generation || generation->inherits)
+            continue;
+        if (!generation->parts[0].attachment->request.is_fed_by_bpf)
+            notices_add(set->notices,
+                        "new threads and processes cannot inherit a probe or a group read here, so "
+                        "about their first 10 ms are missed: -a misses nothing");
+        else if (task->tid == task->pid)
+            notices_add(set->notices, "new processes cannot inherit a probe, so about their first "
+                                      "10 ms are missed: -a misses nothing");
+    }
+}
+
 void channel_set_follow_birth(struct channel_set *set, const struct task_record *task,
                               uint64_t time)
 {
-    if (channel_set_follows_threads(set))
-        notices_add(set->notices,
-                    "new threads and processes cannot inherit a probe or a group read here, so "
-                    "about their first 10 ms are missed: -a misses nothing");
-    if (!target_has_offspring(set->target) || set->has_ended)
+    if (!target_has_offspring(set->target))
+        return;
+    tell_of_late_start(set, task);
+    if (set->has_ended)
         return;
     *u64_map_insert(&set->offspring, (uint64_t)task->tid) = (uint64_t)task->pid;
     vec_for_each (channel, &set->channels)
@@ -257,4 +272,7 @@ void channel_set_retire(struct channel_set *set, uint64_t processed_time)
             set->generations.items[kept++] = *generation;
     }
     set->generations.count = kept;
+    vec_for_each (generation, &set->generations)
+        if ((*generation)->tap)
+            probe_tap_keep_up((*generation)->tap, set->notices);
 }

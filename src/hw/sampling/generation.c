@@ -49,6 +49,7 @@ static struct attachment *attach_variant(const struct channel_set *set,
         .event_count = channel->count,
         .cpus = channel->specs ? channel->specs[0].variants.items[variant].cpus : NULL,
         .never_inherits = !generation->inherits,
+        .is_fed_by_bpf = generation->tap != NULL,
         .thread_limit = set->thread_limit,
         /* A change that would lose threads is refused instead. */
         .notices = channel->current ? NULL : set->notices,
@@ -65,6 +66,44 @@ static void add_offspring(struct channel_set *set, struct generation *generation
     for (size_t position = 0; (slot = u64_map_next(&set->offspring, &position));)
         for (size_t i = 0; i < generation->part_count; i++)
             attachment_add_thread(generation->parts[i].attachment, (pid_t)slot->key, NULL);
+}
+
+static bool feed_from_tap(const struct channel_set *set, struct probe_tap *tap,
+                          const struct attachment *outputs)
+{
+    vec_for_each (output, &outputs->descriptors)
+        if (!probe_tap_send_to(tap, output->cpu, output->fd))
+            return false;
+    const struct u64_map_slot *slot;
+    for (size_t position = 0; (slot = u64_map_next(&set->offspring, &position));)
+        if (!probe_tap_add_thread(tap, (pid_t)slot->key))
+            return false;
+    return true;
+}
+
+static void close_tap(struct generation *generation)
+{
+    probe_tap_close(generation->tap);
+    generation->tap = NULL;
+}
+
+/* A tap can keep to a period, but not to a frequency, and cannot be in a group. */
+static bool open_with_tap(const struct channel_set *set, struct generation *generation)
+{
+    const struct channel *channel = generation->channel;
+    if (!channel->specs || channel->count > 1 || channel->specs->reads_group)
+        return false;
+    struct perf_event_attr attr = member_event(set, channel, 0, 0, NULL).attr;
+    if (!attr.freq)
+        generation->tap = probe_tap_open(channel->specs, set->target, attr.sample_period);
+    struct attachment *outputs = generation->tap ? attach_variant(set, generation, 0, NULL) : NULL;
+    if (!outputs || !feed_from_tap(set, generation->tap, outputs)) {
+        attachment_close(outputs);
+        close_tap(generation);
+        return false;
+    }
+    generation->parts[generation->part_count++] = (struct generation_part){generation, outputs};
+    return true;
 }
 
 static bool would_read_false_zero(const struct attachment *attachment, struct error *error)
@@ -91,6 +130,8 @@ struct generation *generation_open(struct channel_set *set, struct channel *chan
                                       .parts = xcalloc(variants, sizeof *generation->parts),
                                       .end = UINT64_MAX,
                                       .inherits = can_inherit(channel, &set->mode)};
+    if (open_with_tap(set, generation))
+        return generation;
     for (size_t i = 0; i < variants; i++) {
         struct attachment *attachment = attach_variant(set, generation, i, error);
         if (!attachment || would_read_false_zero(attachment, error)) {
@@ -175,6 +216,7 @@ void generation_end(struct channel_set *set, struct generation *generation, uint
     generation_add_losses(generation, &set->closed);
     for (size_t i = 0; i < generation->part_count; i++)
         attachment_release(generation->parts[i].attachment);
+    close_tap(generation);
 }
 
 void generation_free(struct channel_set *set, struct generation *generation)
@@ -186,6 +228,7 @@ void generation_free(struct channel_set *set, struct generation *generation)
         attachment_close(part->attachment);
         vec_free(&part->layouts);
     }
+    close_tap(generation);
     u64_map_free(&generation->joined);
     free(generation->parts);
     free(generation);
@@ -193,6 +236,11 @@ void generation_free(struct channel_set *set, struct generation *generation)
 
 void generation_add_thread(struct channel_set *set, struct generation *generation, pid_t tid)
 {
+    if (generation->tap) {
+        if (!probe_tap_add_thread(generation->tap, tid))
+            notices_add(set->notices, "some new processes could not be probed");
+        return;
+    }
     for (size_t i = 0; i < generation->part_count; i++) {
         struct attachment *attachment = generation->parts[i].attachment;
         struct error error;

@@ -1,6 +1,7 @@
 /* One opening of a channel's events, with fixed attributes. Private to channels. */
 #pragma once
 
+#include "hw/probes/probe_tap.h"
 #include "hw/sampling/channel.h"
 
 /* The events on one PMU: a hybrid CPU has one for each core type. */
@@ -18,6 +19,7 @@ struct generation {
     uint64_t start, end; /* its records count from the first up to the second */
     uint64_t enabled;
     struct u64_map joined; /* when each thread that was added later got its descriptors */
+    struct probe_tap *tap; /* if set, it feeds the only part */
     bool inherits;
 };
 
