@@ -234,13 +234,29 @@ static bool glob_matches(const char *glob, const char *name)
     return fnmatch(glob, name, 0) == 0 || text_equals(glob, name);
 }
 
+/* `ns::twice` also means `ns::twice<int>`. */
+static bool function_matches(const char *glob, const char *name)
+{
+    if (glob_matches(glob, name))
+        return true;
+    if (!text_ends_with(name, ">"))
+        return false;
+    size_t length = strlen(name);
+    for (int depth = 0; length--;) {
+        depth += (name[length] == '>') - (name[length] == '<');
+        if (depth == 0)
+            return strlen(glob) == length && text_starts_with(name, glob);
+    }
+    return false;
+}
+
 static bool symbol_matches(const struct symbol *symbol, const char *glob, struct buffer *scratch)
 {
     if (symbol->is_stub)
         return false;
     return glob_matches(glob, symbol->name) ||
            (demangle_is_needed(symbol->name) &&
-            (glob_matches(glob, demangle_without_parameters(symbol->name, scratch)) ||
+            (function_matches(glob, demangle_without_parameters(symbol->name, scratch)) ||
              (strchr(glob, '(') && glob_matches(glob, demangle(symbol->name, scratch)))));
 }
 

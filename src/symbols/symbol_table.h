@@ -31,8 +31,9 @@ bool symbol_table_lookup(struct symbol_table *table, uint64_t address, struct sy
 
 /*
  * Visits, in order of address, the functions that have a name matching the glob: mangled, or
- * demangled with or without parameters. Of several matching aliases it gives one, and it gives no
- * stubs. Start with *position at 0, until it returns NULL, and do no lookup in between.
+ * demangled with or without parameters. A function template's plain name matches its instances. Of
+ * several matching aliases it gives one, and it gives no stubs.
+ * Start with *position at 0, until it returns NULL, and do no lookup in between.
  */
 const struct symbol *symbol_table_next_match(const struct symbol_table *table, const char *glob,
                                              size_t *position);

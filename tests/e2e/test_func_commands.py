@@ -181,6 +181,12 @@ def test_another_run_of_the_commands_program_is_not_counted(program, spawn):
     assert counts(tracer.communicate("\n", timeout=60)[0]) == {"tick": 5}
 
 
+def test_a_templates_name_means_its_instances(program, compile_program):
+    output = probe("funccount", compile_program("probed_throw.cc"), "shop::twice").stdout
+    assert sorted(re.findall(r"^shop::(.*?) +(\d+)$", output, re.M)) == [
+        ("twice<int>(int)", "2"), ("twice<shop::box<int> >(shop::box<int>)", "1")]
+
+
 def test_a_glob_counts_each_function(program):
     assert counts(probe("funccount", program, "tick*", "twice", 30).stdout) == {
         "tick_twice": 30, "tick": 60}

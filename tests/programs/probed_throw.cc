@@ -20,6 +20,19 @@ __attribute__((noipa)) int delegate(int (*action)(int), int item)
 {
     return action(item);
 }
+
+template <typename Item> __attribute__((noipa)) Item twice(Item item)
+{
+    return item;
+}
+
+template <typename Item> struct box {
+};
+
+__attribute__((noipa)) int twice_more(int item)
+{
+    return item;
+}
 } // namespace shop
 
 static int compare(const void *first, const void *second)
@@ -52,5 +65,7 @@ int main()
         }
     }
     sort_pairs();
+    shop::twice(shop::twice(shop::twice_more(1)));
+    shop::twice(shop::box<int>());
     std::printf("caught %d\n", caught);
 }
