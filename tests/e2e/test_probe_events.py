@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import PTOP, Folded, ptop, run, wait_until
+from harness.processes import wait_for_maps
 from harness.counts import read_counts
 from harness.tools import require
 
@@ -47,6 +48,8 @@ def attach(spawn, *arguments):
     """Its timer starts once the events are open, and ends with ptop's input."""
     tracer = spawn(PTOP, *arguments, "--", "sh", "-c", ": > attached; read line; true", **PIPES)
     wait_until(Path("attached").exists)
+    if arguments[0] != "stat":
+        wait_for_maps(tracer)
     return tracer
 
 

@@ -161,6 +161,7 @@ def test_wall_time_tells_the_queue_after_a_sleep_from_the_sleep(workloads, spawn
 
 
 @needs_root
+@pytest.mark.skipif(PTOP.parent.name == "thread", reason="under TSan ptop loses most of a flood")
 def test_a_flood_is_sampled_down_with_its_weight(workloads):
     result = ptop("export", "-e", "syscalls:sys_enter_getppid", "--", workloads, "flood", 1500,
                   status=None)

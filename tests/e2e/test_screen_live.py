@@ -67,8 +67,9 @@ def test_wall_time_shows_where_a_program_sleeps():
         screen.wait_for(r"  wall (?s:.*)\[blocked\]")
         screen.press("W")
         screen.wait_for_no("  wall ")
-        screen.press("Tab", "z")
-        screen.wait_for("no longer sampled")
+        screen.press("Tab")
+        # The last samples of it may still be on their way.
+        wait_until(lambda: "no longer sampled" in screen.text() or screen.press("z"))
 
 
 def test_threads_show_counters_or_the_reason(compile_program):

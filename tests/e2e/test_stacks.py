@@ -209,6 +209,7 @@ def test_lbr_call_stacks_match_perfs(corpus):
 def test_dumps_that_stay_mostly_unused_shrink(shapes):
     require("strace")
     calls = run("strace", "-fv", "--seccomp-bpf", "-e", "trace=perf_event_open", PTOP, "export",
-                "-e", "cpu-clock", "-F", 1900, "--", shapes(), "coroutine", 4).stderr
+                "-e", "cpu-clock", "-F", 1900, "--", shapes(), "coroutine", 4,
+                env={**os.environ, "LSAN_OPTIONS": "detect_leaks=0"}).stderr  # it needs ptrace too
     sizes = [int(size, 16) for size in re.findall(r"sample_stack_user=(\w+)", calls)]
     assert max(sizes) > sizes[-1] == 16384

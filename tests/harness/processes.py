@@ -41,6 +41,17 @@ def wait_for_sampling(pid, has_ended=lambda: False):
     wait_until(lambda: has_pipeline() or has_ended())
 
 
+def wait_for_maps(profiler):
+    """ptop has read its target's maps once its pipeline waits for records. Needs root."""
+    def is_waiting():
+        with suppress(FileNotFoundError, ProcessLookupError):
+            return any((task / "comm").read_text() == "ptop-pipeline\n" and
+                       "poll" in (task / "stack").read_text()
+                       for task in Path(f"/proc/{profiler.pid}/task").iterdir())
+    if Path("/proc/self/stack").exists():
+        wait_until(is_waiting)
+
+
 def start_sampling(spawn, *arguments):
     process = spawn(PTOP, *arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     wait_for_sampling(process.pid, has_ended=process.poll)

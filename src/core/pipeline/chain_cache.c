@@ -12,7 +12,8 @@ uint64_t chain_cache_key(const struct sample_record *sample, uint64_t context)
 uint64_t chain_cache_frames_key(const struct frame *frames, size_t count, uint64_t context)
 {
     uint64_t key = context;
-    for (const struct frame *frame = frames; frame < frames + count; frame++) {
+    for (size_t i = 0; i < count; i++) {
+        const struct frame *frame = &frames[i];
         uint64_t hash = hash_pair((uint64_t)frame->module << 1 | frame->is_return, frame->offset);
         key = ((key << 23 | key >> 41) ^ hash) * 0x9e3779b97f4a7c15ULL;
     }

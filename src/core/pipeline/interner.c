@@ -68,11 +68,11 @@ bucket_id interner_add(struct interner *interner, thread_id thread,
 
 static void empty_batch(struct interner *interner, struct batch *batch)
 {
-    const struct frame *frames = batch->frames.items;
+    size_t first = 0;
     profile_lock(interner->profile);
     vec_for_each (waiting, &batch->samples) {
-        waiting->sample.frames = frames;
-        frames += waiting->sample.frame_count;
+        waiting->sample.frames = batch->frames.items + first;
+        first += waiting->sample.frame_count;
         profile_add_copied_sample(
             interner->profile, place(interner, waiting->thread, &waiting->sample), waiting->detail);
     }
@@ -138,7 +138,7 @@ bool interner_add_later(struct interner *interner, thread_id thread,
                                      profile_copy_detail(interner->profile, sample->record)};
     waiting.sample.record = NULL;
     vec_push(&batch->samples, waiting);
-    vec_reserve(&batch->frames, batch->frames.count + sample->frame_count);
+    vec_reserve(&batch->frames, batch->frames.count + sample->frame_count + 1);
     for (size_t i = 0; i < sample->frame_count; i++)
         batch->frames.items[batch->frames.count++] = sample->frames[i];
     if (batch->samples.count < BATCH_SAMPLES && batch->frames.count < BATCH_FRAMES)

@@ -24,7 +24,8 @@ static const struct built_in {
 static char **swap_environment(char **environment)
 {
     char **previous = environ;
-    environ = environment ? environment : environ;
+    if (environment && environment != previous)
+        environ = environment;
     return previous;
 }
 
