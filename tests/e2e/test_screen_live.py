@@ -72,6 +72,20 @@ def test_wall_time_shows_where_a_program_sleeps():
         wait_until(lambda: "no longer sampled" in screen.text() or screen.press("z"))
 
 
+def test_wall_time_starts_again_while_its_old_samples_are_on_their_way():
+    with ptop_screen("-F", 10000, "--", "sh", "-c", "while :; do :; done") as screen:
+        screen.wait_for("live")
+        screen.press("W")
+        screen.wait_for("  wall ")
+        for _ in range(10):
+            screen.type("WW")
+        screen.press("?")
+        screen.wait_for("Everywhere")
+        screen.press("?", "z")
+        screen.wait_for("  wall ")
+        wait_until(lambda: samples(screen) > 1000)
+
+
 def test_threads_show_counters_or_the_reason(compile_program):
     with ptop_screen("--", compile_program("demo.c", "-lm"), size=(140, 30)) as screen:
         screen.wait_for("trace_fractal")

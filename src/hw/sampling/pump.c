@@ -95,9 +95,11 @@ static bool saw_sample(void *context, const struct known_sample *sample)
     if (!channel)
         return true;
     tally_add(&channel->recent, (struct tally){sample->weight, 1});
-    if (channel->role == CHANNEL_WALL_SWITCH && sampler->wall)
+    /* A stopped channel's last samples may arrive after wall time has been started again. */
+    bool feeds_wall = sampler->wall && channel->current;
+    if (feeds_wall && channel->role == CHANNEL_WALL_SWITCH)
         wall_see_switch_stack(sampler->wall, sample);
-    if (channel->role == CHANNEL_WALL_CLOCK && sampler->wall)
+    if (feeds_wall && channel->role == CHANNEL_WALL_CLOCK)
         wall_see_running(sampler->wall, sample, !channel_attr(channel, 0)->exclude_kernel);
     /* An idle CPU is no thread's wall time. */
     bool is_shown =
