@@ -12,6 +12,8 @@ import pytest
 from harness import PROGRAMS, PTOP, run
 from harness.steal import pytest_runtest_protocol, pytest_terminal_summary  # noqa: F401
 
+TERMINAL_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
+
 
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
@@ -54,6 +56,11 @@ def compile_program(public_dir):
     return build
 
 
+def restore_terminal_signals():
+    for number in TERMINAL_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
+
+
 @pytest.fixture
 def spawn():
     """Starts a process in a session of its own, which is killed when the test ends."""
@@ -61,6 +68,9 @@ def spawn():
 
     def start(*command, **options):
         options.setdefault("stdin", subprocess.DEVNULL)
+        # Under nohup or a script's &, a child would ignore the signals that tests send it.
+        if signal.SIG_IGN in map(signal.getsignal, TERMINAL_SIGNALS):
+            options.setdefault("preexec_fn", restore_terminal_signals)
         started.append(subprocess.Popen([str(word) for word in command], start_new_session=True,
                                         **options))
         return started[-1]

@@ -225,3 +225,11 @@ def test_a_hang_up_gives_the_counts(spawn):
     counter.send_signal(signal.SIGHUP)
     counter.wait(timeout=50)
     assert "task-clock" in Path("out").read_text()
+
+
+def test_nohup_keeps_a_hang_up_ignored(spawn):
+    counter = spawn("nohup", PTOP, "stat", "-o", "out", "sh", "-c", ": > started; exec sleep 600")
+    wait_until(Path("started").exists)
+    status = Path(f"/proc/{counter.pid}/status").read_text()
+    ignored = int(re.search(r"^SigIgn:\s*(\w+)", status, re.M)[1], 16)
+    assert ignored & (1 << (signal.SIGHUP - 1))
