@@ -138,6 +138,7 @@ bool interner_add_later(struct interner *interner, thread_id thread,
                                      profile_copy_detail(interner->profile, sample->record)};
     waiting.sample.record = NULL;
     vec_push(&batch->samples, waiting);
+    /* One spare, so that samples with no frames do not point into a null array. */
     vec_reserve(&batch->frames, batch->frames.count + sample->frame_count + 1);
     for (size_t i = 0; i < sample->frame_count; i++)
         batch->frames.items[batch->frames.count++] = sample->frames[i];

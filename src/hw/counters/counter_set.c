@@ -254,11 +254,9 @@ static void adopt_thread(struct counter_set *set, pid_t tid)
 {
     struct counter_place place = {
         .pid = tid, .cpu = -1, .only_uninherited = !set->request.per_thread};
-    for (size_t event = 0; event < event_count(set); event++) {
-        struct probe_tap *tap = set->plan.outcomes[event].tap;
-        if (tap && !probe_tap_add_thread(tap, tid))
-            notices_add(set->notices, "some new processes could not be probed");
-    }
+    for (size_t event = 0; event < event_count(set); event++)
+        if (set->plan.outcomes[event].tap)
+            probe_tap_adopt_thread(set->plan.outcomes[event].tap, tid, set->notices);
     struct error error;
     if (!add_site(set, tid, &place, &error)) {
         if (error.code != ESRCH)

@@ -108,6 +108,12 @@ bool probe_tap_add_thread(struct probe_tap *tap, pid_t tid)
     return !pid || link_process(tap, pid) || !procfs_thread_is_alive(tid);
 }
 
+void probe_tap_adopt_thread(struct probe_tap *tap, pid_t tid, struct notices *notices)
+{
+    if (!probe_tap_add_thread(tap, tid))
+        notices_add(notices, "some new processes could not be probed");
+}
+
 static bool still_exists(const struct tapped_process *process)
 {
     struct task_stat stat;

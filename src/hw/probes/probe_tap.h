@@ -25,6 +25,9 @@ bool probe_tap_send_to(struct probe_tap *tap, int cpu, int event);
 /* Takes in the thread's process, unless it is in already or gone. */
 bool probe_tap_add_thread(struct probe_tap *tap, pid_t tid);
 
+/* The same for a thread that is born during the run, where a failure is only a notice. */
+void probe_tap_adopt_thread(struct probe_tap *tap, pid_t tid, struct notices *notices);
+
 /* Lets go of the processes that have ended. Call it often. */
 void probe_tap_keep_up(struct probe_tap *tap, struct notices *notices);
 

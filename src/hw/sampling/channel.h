@@ -101,6 +101,5 @@ void channel_set_follow_exit(struct channel_set *set, pid_t tid);
 /* Whether some new threads go unsampled until their birth has been seen. */
 bool channel_set_follows_threads(const struct channel_set *set);
 
-/* Forgets the generations whose records have all been processed, and probed processes that ended.
- */
+/* Forgets the generations whose records are all processed, and probed processes that ended. */
 void channel_set_retire(struct channel_set *set, uint64_t processed_time);

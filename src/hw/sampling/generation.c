@@ -237,8 +237,7 @@ void generation_free(struct channel_set *set, struct generation *generation)
 void generation_add_thread(struct channel_set *set, struct generation *generation, pid_t tid)
 {
     if (generation->tap) {
-        if (!probe_tap_add_thread(generation->tap, tid))
-            notices_add(set->notices, "some new processes could not be probed");
+        probe_tap_adopt_thread(generation->tap, tid, set->notices);
         return;
     }
     for (size_t i = 0; i < generation->part_count; i++) {
