@@ -10,27 +10,17 @@ import subprocess
 import pytest
 
 from harness import AS_USER, PTOP, ptop, run, wait_until
-from harness.tracing import code_of, counts, histogram, total
+from harness.probed import code_of, compile_or_skip, start_waiting
+from harness.tracing import counts, histogram, total
 
 
 @pytest.fixture(scope="module")
 def program(compile_program):
-    program = compile_program("probed.c")
-    trial = ptop("funccount", f"{program}:tick", "--", program, "tick", "1", status=None)
-    if re.search("CAP_|has no|without BPF", trial.stderr):
-        pytest.skip(trial.stderr)
-    return program
+    return compile_or_skip(compile_program)
 
 
 def probe(command, program, function, *arguments, flags=()):
     return ptop(command, *flags, f"{program}:{function}", "--", program, *arguments)
-
-
-def start_waiting(spawn, program, *arguments, **options):
-    target = spawn(program, "wait", *arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                   **options)
-    assert target.stdout.readline() == b"ready\n"
-    return target
 
 
 def attach(spawn, *arguments, **options):

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from harness import PTOP, Folded, ptop, run, wait_until
-from harness.processes import wait_for_maps
 from harness.counts import read_counts
+from harness.probed import compile_or_skip, is_probed, start_waiting
+from harness.processes import wait_for_maps
 from harness.tools import require
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE,
@@ -17,10 +18,7 @@ PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subproce
 
 @pytest.fixture(scope="module")
 def program(compile_program):
-    program = compile_program("probed.c")
-    trial = ptop("funccount", f"{program}:tick", "--", program, "tick", "1", status=None)
-    if re.search("CAP_|has no|without BPF", trial.stderr):
-        pytest.skip(trial.stderr)
+    program = compile_or_skip(compile_program)
     if [int(part) for part in re.findall(r"\d+", platform.release())[:2]] < [6, 10]:
         pytest.skip("needs Linux 6.10")
     return program
@@ -38,12 +36,6 @@ def hits(stdout, stderr):
     return sum(counts) + sum(map(int, re.findall(r";tick (\d+)$", stdout + stderr, re.M)))
 
 
-def start_waiting(spawn, program, *arguments):
-    target = spawn(program, "wait", *arguments, **PIPES)
-    assert target.stdout.readline() == "ready\n"
-    return target
-
-
 def attach(spawn, *arguments):
     """Its timer starts once the events are open, and ends with ptop's input."""
     tracer = spawn(PTOP, *arguments, "--", "sh", "-c", ": > attached; read line; true", **PIPES)
@@ -51,16 +43,6 @@ def attach(spawn, *arguments):
     if arguments[0] != "stat":
         wait_for_maps(tracer)
     return tracer
-
-
-def is_probed(pid, program):
-    """Whether the code in memory differs from that in the file."""
-    line = next(line for line in Path(f"/proc/{pid}/maps").read_text().splitlines()
-                if " r-xp " in line and line.endswith(str(program)))
-    start, end, offset = (int(field, 16) for field in re.split(r"-| r-xp | ", line)[:3])
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        memory.seek(start)
-        return memory.read(end - start) != Path(program).read_bytes()[offset:offset + end - start]
 
 
 def test_brief_threads_are_whole_and_need_no_warning(command, program):
@@ -106,7 +88,7 @@ def test_ptops_own_exec_is_not_the_commands(program):
 
 
 def test_only_the_attached_process_is_probed(command, program, spawn):
-    target, other = (start_waiting(spawn, program, "threads", 100) for _ in range(2))
+    target, other = (start_waiting(spawn, program, "threads", 100, text=True) for _ in range(2))
     tracer = attach(spawn, *command, "-p", target.pid)
     assert is_probed(target.pid, program) and not is_probed(other.pid, program)
     other.communicate("\n")
@@ -115,14 +97,14 @@ def test_only_the_attached_process_is_probed(command, program, spawn):
 
 
 def test_a_chosen_thread_is_taken_alone(command, program, spawn):
-    target = start_waiting(spawn, program, "threads", 100)
+    target = start_waiting(spawn, program, "threads", 100, text=True)
     tracer = attach(spawn, *command, "-t", target.pid)
     target.communicate("\n")
     assert hits(*tracer.communicate("\n", timeout=60)) == 0
 
 
 def test_no_probe_outlives_ptop(command, program, spawn):
-    target = start_waiting(spawn, program, "threads", 100)
+    target = start_waiting(spawn, program, "threads", 100, text=True)
     attach(spawn, *command, "-p", target.pid).kill()
     wait_until(lambda: not is_probed(target.pid, program))
 
@@ -142,7 +124,7 @@ def test_a_child_is_told_of_and_then_misses_no_thread(command, program, spawn):
 
 
 def test_an_exec_by_a_later_thread_is_followed(command, program, spawn):
-    target = start_waiting(spawn, program, "exec", "wait", "threads", 100)
+    target = start_waiting(spawn, program, "exec", "wait", "threads", 100, text=True)
     tracer = attach(spawn, *command, "-p", target.pid)
     print(file=target.stdin, flush=True)
     assert target.stdout.readline() == "ready\n"

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import pytest
 
 from harness import AS_USER, ptop, wait_until
+from harness.probed import code_of
 from harness.terminal import Terminal, ptop_screen
-from harness.tracing import code_of
 
 WRITE = "syscalls:sys_enter_write"
 

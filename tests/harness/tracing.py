@@ -1,8 +1,6 @@
 """Reads what `ptop trace` and the function commands print."""
-import os
 import re
 from collections import namedtuple
-from pathlib import Path
 
 Call = namedtuple("Call", "ms thread tid name arguments result stack")
 
@@ -33,12 +31,3 @@ def total(text):
 
 def counts(text):
     return {name: int(count) for name, count in re.findall(r"^(\S+) +(\d+)$", text, re.M)}
-
-
-def code_of(pid, program):
-    """A running program's instructions, with any breakpoints that probes have put there."""
-    mapping = next(line for line in Path(f"/proc/{pid}/maps").read_text().splitlines()
-                   if "r-xp" in line and str(program) in line)
-    start, end = (int(bound, 16) for bound in mapping.split()[0].split("-"))
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        return os.pread(memory.fileno(), end - start, start)
